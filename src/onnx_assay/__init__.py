@@ -1,0 +1,1 @@
+"""Verify that ONNX runtimes and optimisers keep a model's meaning."""
