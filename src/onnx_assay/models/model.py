@@ -1,0 +1,91 @@
+"""A model, together with where its external data lives."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto, SparseTensorProto, TensorProto
+
+from onnx_assay.core.dtypes import Data
+from onnx_assay.core.errors import ModelError
+from onnx_assay.core.limits import enforce
+from onnx_assay.models.graphs import all_tensors, versions
+from onnx_assay.models.tensors import decode, is_external, locate
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    proto: ModelProto = field(repr=False)
+    """Never changed. External data is not loaded into it."""
+    folder: Path | None = None
+    """Where external data lives."""
+    path: Path | None = None
+    """The binary file that holds exactly this proto, if there is one."""
+    label: str = "the model"
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def opsets(self) -> dict[str, int]:
+        return versions(self.proto.opset_import)
+
+    @cached_property
+    def has_external_data(self) -> bool:
+        return self.folder is not None and any(map(is_external, all_tensors(self.proto)))
+
+    @cached_property
+    def _mapped(self) -> dict[Path, Data]:
+        # One map a file and not one a tensor, because each holds a file descriptor.
+        return {}
+
+    def files(self) -> set[Path]:
+        """The files that this model reads, which nothing may overwrite."""
+        external = filter(is_external, all_tensors(self.proto))
+        found = {locate(tensor, self.folder).file for tensor in external}
+        return found | {self.path} if self.path else found
+
+    def with_proto(self, proto: ModelProto) -> "Model":
+        """Another model that finds its external data in the same folder."""
+        return replace(self, proto=proto, path=None)
+
+    def array(self, tensor: TensorProto | SparseTensorProto) -> Data:
+        """A stored tensor in its declared type. It may be read-only."""
+        if isinstance(tensor, SparseTensorProto):
+            return self._dense(tensor)
+        return decode(tensor, self.external_bytes(tensor) if is_external(tensor) else None)
+
+    def external_bytes(self, tensor: TensorProto) -> Data:
+        extent = locate(tensor, self.folder)
+        if not extent.length:
+            return np.empty(0, np.uint8)
+        if extent.file not in self._mapped:
+            self._mapped[extent.file] = np.asarray(np.memmap(extent.file, np.uint8, "r"))
+        return self._mapped[extent.file][extent.offset : extent.offset + extent.length]
+
+    def whole(self) -> ModelProto:
+        """A copy that holds its external data."""
+        proto = ModelProto()
+        proto.CopyFrom(self.proto)
+        if self.has_external_data:
+            for tensor in filter(is_external, all_tensors(proto)):
+                tensor.raw_data = self.external_bytes(tensor).tobytes()
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+        return proto
+
+    def _dense(self, sparse: SparseTensorProto) -> Data:
+        values, indices = self.array(sparse.values), self.array(sparse.indices)
+        subject = f"sparse tensor {sparse.values.name!r} of shape {list(sparse.dims)}"
+        size = math.prod(sparse.dims)
+        enforce("tensor_bytes", size * values.itemsize, f"{subject} is made dense")
+        try:
+            dense = np.zeros(size, values.dtype)
+            if values.dtype == object:
+                dense[:] = ""
+            positions = tuple(indices.T) if indices.ndim == 2 else (indices,)
+            sizes = tuple(sparse.dims) if indices.ndim == 2 else (size,)
+            dense[np.ravel_multi_index(positions, sizes)] = values
+            return dense.reshape(sparse.dims)
+        except (ValueError, TypeError):
+            raise ModelError(f"{subject} has indices that do not fit it or its values.") from None

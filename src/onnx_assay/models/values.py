@@ -1,0 +1,174 @@
+"""Reading inputs from files, and writing outputs to them."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import MapProto, OptionalProto, SequenceProto, TensorProto, TypeProto, numpy_helper
+
+from onnx_assay.core.dtypes import Data, dtype_of
+from onnx_assay.core.errors import InputError, ModelError
+from onnx_assay.core.limits import enforce
+from onnx_assay.models.conforming import conform_inputs, required_inputs
+from onnx_assay.models.files import staged
+from onnx_assay.models.model import Model
+from onnx_assay.models.tensors import decode
+
+_CONTAINERS: dict[str | None, Any] = {
+    "sequence_type": SequenceProto,
+    "optional_type": OptionalProto,
+    "map_type": MapProto,
+}
+_UNREADABLE = (ValueError, EOFError, RecursionError, DecodeError, zipfile.BadZipFile, zlib.error)
+
+
+def read_inputs(path: str | os.PathLike[str], model: Model) -> dict[str, Any]:
+    """Inputs from a .npz, .npy or .json file or a test_data_set folder, fitted to the model."""
+    path = Path(path)
+    try:
+        return conform_inputs(_read(path, model), model)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    except (InputError, ModelError) as error:
+        raise InputError(f"{path}: {error}") from None
+    except _UNREADABLE as error:
+        raise InputError(f"{path} is damaged, or is not what its suffix says: {error}") from None
+
+
+def _read(path: Path, model: Model) -> Mapping[str, Any]:
+    if path.is_dir():
+        return _read_test_data_set(path, model)
+    with path.open("rb") as file:
+        match path.suffix.lower():
+            case ".json":
+                given = json.load(file)
+                return given if isinstance(given, dict) else {"arr_0": given}
+            case ".npy":
+                return {"arr_0": _read_array(file)}
+            case ".npz":
+                with zipfile.ZipFile(file) as archive:
+                    return {
+                        name.removesuffix(".npy"): _read_array(archive.open(name))
+                        for name in archive.namelist()
+                    }
+    raise InputError("inputs are a .npz, .npy or .json file, or a test_data_set folder.")
+
+
+def _read_array(file: IO[bytes]) -> Data:
+    npy = np.lib.format
+    first = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise InputError(
+            "it holds pickled objects, which are never loaded. Save arrays of numbers, or of "
+            "strings after .astype(str), with numpy.savez(file, **inputs)."
+        )
+    size = int(np.prod(shape, dtype=object)) * dtype.itemsize
+    enforce("tensor_bytes", size, f"an input of shape {list(shape)} takes {size} bytes")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _read_test_data_set(folder: Path, model: Model) -> dict[str, Any]:
+    types = {value.name: value.type for value in model.proto.graph.input}
+    names = required_inputs(model)
+    given: dict[str, Any] = {}
+    while (file := folder / f"input_{len(given)}.pb").exists():
+        content, name = file.read_bytes(), "".join(names[len(given) : len(given) + 1])
+        message = _CONTAINERS.get(types.get(name, TypeProto()).WhichOneof("value"), TensorProto)
+        proto = message.FromString(content)
+        name = proto.name if proto.name in types else name
+        if not name or name in given:
+            raise InputError(f"{file.name} matches no input of the model that is still free.")
+        given[name] = _from_proto(proto)
+    if not given and names:
+        raise InputError("it has no input_0.pb. Give a test_data_set folder.")
+    return given
+
+
+def _from_proto(proto: Any) -> Any:
+    if isinstance(proto, TensorProto):
+        return decode(proto)
+    if isinstance(proto, MapProto):
+        keys = [*proto.keys, *(key.decode() for key in proto.string_keys)]
+        return dict(zip(keys, _from_proto(proto.values), strict=True))
+    held = [value for field, value in proto.ListFields() if field.message_type]
+    if isinstance(proto, SequenceProto):
+        return [_from_proto(item) for items in held for item in items]
+    return _from_proto(held[0]) if held else None
+
+
+def write_outputs(path: str | os.PathLike[str], values: Mapping[str, Any]) -> None:
+    """Write values by name as .npz, which numpy loads with no pickle and no other package.
+
+    Items of sequences and maps are `name/0` and `name/key`, an empty optional is left out, and a
+    type that numpy lacks is widened.
+    """
+    with staged(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, array in _flatten(values, ""):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def _flatten(values: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Data]]:
+    for key, value in values.items():
+        if isinstance(value, list | dict):
+            items = value if isinstance(value, dict) else dict(enumerate(value))
+            yield from _flatten(items, f"{prefix}{key}/")
+        elif value is not None:
+            array = np.asarray(value)
+            if array.dtype == object:
+                array = array.astype(str)
+            elif array.dtype.type.__module__ != "numpy":
+                array = array.astype(dtype_of(array.dtype).storage)
+            yield f"{prefix}{key}", array
+
+
+def write_test_data_set(
+    folder: str | os.PathLike[str],
+    model: Model,
+    inputs: Mapping[str, Any],
+    outputs: Mapping[str, Any],
+) -> None:
+    """Write ONNX's test layout: `input_N.pb` and `output_N.pb`, named, in the model's order."""
+    graph, required = model.proto.graph, set(required_inputs(model))
+    fed = sorted(graph.input, key=lambda value: value.name not in required)
+    with staged(folder) as draft:
+        draft.mkdir()
+        for role, declared, values in (("input", fed, inputs), ("output", graph.output, outputs)):
+            for index, value in enumerate(v for v in declared if v.name in values):
+                proto = _to_proto(values[value.name], value.type)
+                proto.name = value.name
+                (draft / f"{role}_{index}.pb").write_bytes(proto.SerializeToString())
+
+
+def _to_proto(value: Any, kind: TypeProto) -> Any:
+    if kind.HasField("optional_type"):
+        if value is None:
+            return OptionalProto()
+        held = _to_proto(value, kind.optional_type.elem_type)
+        role = _role(held)
+        return OptionalProto(elem_type=role.upper(), **{f"{role}_value": held})
+    if isinstance(value, list):
+        items = [_to_proto(item, kind.sequence_type.elem_type) for item in value]
+        role = _role(items[0]) if items else "tensor"
+        return SequenceProto(elem_type=role.upper(), **{f"{role}_values": items})
+    if isinstance(value, dict):
+        key_type = kind.map_type.key_type
+        proto = MapProto(key_type=key_type, values=_to_proto(list(value.values()), TypeProto()))
+        if key_type == TensorProto.STRING:
+            proto.string_keys.extend(key.encode() for key in value)
+        else:
+            proto.keys.extend(value)
+        return proto
+    return numpy_helper.from_array(np.asarray(value))
+
+
+def _role(proto: object) -> str:
+    return type(proto).__name__.removesuffix("Proto").lower()
