@@ -1,1 +1,26 @@
 """Verify that ONNX runtimes and optimisers keep a model's meaning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from onnx_assay.api import evaluate, inline
+    from onnx_assay.core.errors import AssayError
+    from onnx_assay.core.limits import limits
+
+__version__ = "0.1.0"
+__all__ = ["AssayError", "evaluate", "inline", "limits"]
+
+# Names load on first use, so that `--help` and the pytest plugin do not wait for onnx.
+_HOMES = {
+    "AssayError": "core.errors",
+    "evaluate": "api",
+    "inline": "api",
+    "limits": "core.limits",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -54,7 +54,7 @@ class DType:
 
     @property
     def is_continuous(self) -> bool:
-        """Whether arithmetic rounds in it. Floats of 8 bits and under only store quantised steps."""
+        """Whether arithmetic rounds in it. Floats of up to 8 bits only store steps."""
         return self.kind is Kind.FLOAT and self.bits > 8
 
 
@@ -72,15 +72,15 @@ def _plain(name: str, kind: Kind, scalar: DTypeLike, highest: int = 0) -> DType:
 
 
 def _integer(scalar: Any) -> DType:
-    info, dtype = ml_dtypes.iinfo(scalar), np.dtype(scalar)
+    info, dtype = ml_dtypes.iinfo(scalar), np.dtype(scalar)  # type: ignore[no-untyped-call]
     kind, byte = (Kind.SIGNED, np.int8) if info.min < 0 else (Kind.UNSIGNED, np.uint8)
     storage = dtype if info.bits >= 8 else np.dtype(byte)
     return _declare(DType(dtype.name, kind, info.bits, dtype, storage, info.min, info.max))
 
 
 def _float(scalar: Any) -> DType:
-    info, dtype = ml_dtypes.finfo(scalar), np.dtype(scalar)
-    storage = np.dtype(np.float64 if info.bits == 64 else np.float32)
+    info, dtype = ml_dtypes.finfo(scalar), np.dtype(scalar)  # type: ignore[no-untyped-call]
+    storage: np.dtype[Any] = np.dtype(np.float64 if info.bits == 64 else np.float32)
     # Kernels may flush the subnormals of the type that they compute in, which float16 is not.
     underflow = max(float(info.smallest_subnormal) / 2, float(np.finfo(storage).smallest_normal))
     figures = float(info.min), float(info.max), float(info.eps) / 2, underflow

@@ -1,0 +1,186 @@
+"""A reading gives primitives their effect. This one computes at once; the others extend it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
+
+from onnx_assay.core.dtypes import BOOL, FLOAT32, INT64, Data, DType
+from onnx_assay.core.errors import Violation
+from onnx_assay.core.limits import enforce
+from onnx_assay.core.rounding import Approximate, Drawn, Exact, Summed, Unordered
+from onnx_assay.core.sizes import Size, Truth, shape_text
+from onnx_assay.core.tensor import PRIMITIVES, Array, Tensor, Value
+
+if TYPE_CHECKING:
+    from onnx_assay.core.primitive import Primitive
+
+Message: TypeAlias = str | Callable[[], str]
+Allowance: TypeAlias = float | Callable[[], Tensor]
+Branch: TypeAlias = Callable[[], list[Value]]
+Iteration: TypeAlias = Callable[
+    [Tensor, Tensor, list[Value]], tuple[Tensor, list[Value], list[Tensor]]
+]
+"""From (index, condition, carried values) to (condition, carried values, values to stack)."""
+
+_SMALL = 2**17  # Elements. Smaller tensors are not held against the limit, to save the look-up.
+
+
+class Reading:
+    """The exact reading: every operand is an `Array`, and floats compute in float64."""
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            _current.reset(token)
+
+    def emit(
+        self, primitive: "Primitive", operands: Sequence[Tensor], parameters: Mapping[str, Any]
+    ) -> Tensor:
+        return compute(primitive, cast("Sequence[Array]", operands), parameters)
+
+    def require(self, condition: Truth, message: Message) -> None:
+        if not condition:
+            raise Violation(message if isinstance(message, str) else message())
+
+    def numbers(self, tensor: Tensor) -> Data:
+        return cast(Array, tensor).data
+
+    def sizes(self, tensor: Tensor) -> list[Size]:
+        return [int(size) for size in self.numbers(tensor).ravel().tolist()]
+
+    def from_sizes(self, sizes: Sequence[Size], dtype: DType) -> Tensor:
+        return Array(np.array(sizes, dtype=dtype.storage), dtype, settled=True)
+
+    def inexact(self, tensor: Tensor, relative: Allowance, absolute: Allowance) -> Tensor:
+        return tensor
+
+    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:
+        return then() if self.numbers(condition).item() else otherwise()
+
+    def loop(
+        self,
+        trips: Tensor | None,
+        condition: Tensor | None,
+        carried: list[Value],
+        iteration: Iteration,
+        empty: Callable[[], list[Tensor]],
+    ) -> tuple[list[Value], list[Tensor]]:
+        last = math.inf if trips is None else self.numbers(trips).item()
+        if condition is None and trips is not None:
+            enforce("loop_iterations", int(last), f"the loop would run {last} times")
+        going = Array(np.array(True), BOOL, settled=True) if condition is None else condition
+        rows: list[list[Tensor]] = []
+        for index in count():
+            if index >= last or (condition is not None and not self.numbers(going).item()):
+                break
+            enforce("loop_iterations", index + 1, f"the loop is still going after {index} turns")
+            counter = Array(np.array(index, np.int64), INT64, settled=True)
+            going, carried, row = iteration(counter, going, carried)
+            rows.append(row)
+        return carried, [_stack(column) for column in zip(*rows, strict=True)] if rows else empty()
+
+
+def _stack(tensors: Sequence[Tensor]) -> Tensor:
+    rows = [PRIMITIVES["reshape"](tensor, shape=(1, *tensor.shape)) for tensor in tensors]
+    return PRIMITIVES["concat"](*rows, axis=0)
+
+
+def compute(
+    primitive: "Primitive", operands: Sequence[Array], parameters: Mapping[str, Any]
+) -> Array:
+    """Check a primitive's operands and compute its exact result."""
+    dtype, shape = primitive.infer(*operands, **parameters)
+    elements = math.prod([cast(int, size) for size in shape if size is not None])
+    if elements > _SMALL:
+        what = f"a tensor of shape {shape_text(shape)} would take {8 * elements} bytes"
+        enforce("tensor_bytes", 8 * elements, what)
+    rounding = type(primitive.rounding)
+    arrays = [operand.data for operand in operands]
+    if rounding is not Exact and rounding is not Unordered:
+        arrays = _widened(arrays, primitive.elementwise)
+    data = np.asarray(primitive.compute(*arrays, **parameters))
+    if not dtype.is_float:
+        data = data.astype(dtype.storage, copy=False)
+    settled = rounding is not Drawn and all(operand.settled for operand in operands)
+    if settled and dtype.is_float and rounding is not Exact:
+        settled = dtype.bits >= 32 and rounding is not Approximate and rounding is not Summed
+        if settled and dtype is FLOAT32:
+            data = data.astype(np.float32)
+    return Array(data, dtype, settled)
+
+
+def _widened(arrays: list[Data], elementwise: bool) -> list[Data]:
+    if elementwise and len(arrays) == 2 and arrays[0].dtype.kind == arrays[1].dtype.kind == "f":
+        # numpy widens the other operand as it goes, without a copy.
+        if arrays[0].itemsize == 8 or arrays[1].itemsize == 8:
+            return arrays
+        if arrays[0].size < arrays[1].size:
+            return [arrays[0].astype(np.float64), arrays[1]]
+        return [arrays[0], arrays[1].astype(np.float64)]
+    return [array.astype(np.float64) if array.dtype == np.float32 else array for array in arrays]
+
+
+_EXACT = Reading()
+_current = ContextVar("reading", default=_EXACT)
+current_reading = _current.get
+
+
+def require(condition: Truth, message: Message) -> None:
+    """State what a valid node needs: a check in a run, a fact or an obligation in a trace."""
+    if condition is not True:
+        _current.get().require(condition, message)
+
+
+def numbers(tensor: Tensor) -> Data:
+    """A tensor's elements, for one that steers a rule. A trace knows them only for a constant."""
+    return _current.get().numbers(tensor)
+
+
+def sizes_in(tensor: Tensor) -> list[Size]:
+    """The elements of a small integer tensor, in order, as sizes. This traces."""
+    return _current.get().sizes(tensor)
+
+
+def integers_in(tensor: Tensor) -> list[int]:
+    """The elements of a small integer tensor that must be numbers, such as axes."""
+    return [int(size) for size in sizes_in(tensor)]
+
+
+def from_sizes(sizes: Sequence[Size], dtype: DType = INT64) -> Tensor:
+    """Sizes as an integer tensor of rank 1."""
+    return _current.get().from_sizes(sizes, dtype)
+
+
+def inexact(tensor: Tensor, *, relative: Allowance = 0, absolute: Allowance = 0) -> Tensor:
+    """State that the usual kernels are off by `u·(relative·|y| + |absolute|)` more than the parts.
+
+    Pass a function where the figure is a tensor: only the noisy reading calls it.
+    """
+    return _current.get().inexact(tensor, relative, absolute)
+
+
+def branch(condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:
+    return _current.get().branch(condition, then, otherwise)
+
+
+def loop(
+    trips: Tensor | None,
+    condition: Tensor | None,
+    carried: list[Value],
+    iteration: Iteration,
+    empty: Callable[[], list[Tensor]],
+) -> tuple[list[Value], list[Tensor]]:
+    """Run `iteration` up to `trips` times, and while the condition holds if one is given.
+
+    Gives the last carried values and the stacked ones. `empty` makes the latter for no turn at all.
+    """
+    return _current.get().loop(trips, condition, carried, iteration, empty)

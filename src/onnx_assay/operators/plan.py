@@ -1,0 +1,165 @@
+"""A graph with a rule and its attributes bound to each node, ready to be walked many times."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import onnx
+from onnx import AttributeProto
+
+from onnx_assay.core.dtypes import Data
+from onnx_assay.core.tensor import Array
+from onnx_assay.models import Model, captured_names, inline_functions, node_label, node_opset
+from onnx_assay.operators.registry import Call, Rule, find_rule
+
+NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "ai.onnx.preview.training": 1}
+"""The rules were written from these. An operator that changed later has no rule."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    node: onnx.NodeProto
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    reads: tuple[str, ...]
+    """Its inputs, and the names that its subgraphs read from outside."""
+    opset: int
+    rule: Rule | None
+    attributes: Mapping[str, Any]
+    bodies: Mapping[str, "Plan"]
+    gap: str | None
+    """Why it has no rule."""
+
+    @property
+    def label(self) -> str:
+        return node_label(self.node)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    model: Model
+    graph: onnx.GraphProto
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    steps: tuple[Step, ...]
+    initializers: Mapping[str, onnx.TensorProto | onnx.SparseTensorProto]
+    _arrays: dict[str, Data] = field(default_factory=dict)
+
+    def initializer(self, name: str) -> Array:
+        if name not in self._arrays:
+            self._arrays[name] = self.model.array(self.initializers[name])
+        return Array.of(self._arrays[name], settled=True)
+
+    @cached_property
+    def producers(self) -> dict[str, Step]:
+        return {name: step for step in self.steps for name in step.outputs if name}
+
+    @cached_property
+    def last_uses(self) -> list[list[str]]:
+        """For each step, the values that nothing needs after it."""
+        seen, uses = set(self.outputs), []
+        for step in reversed(self.steps):
+            uses.append([name for name in {*step.reads, *step.outputs} if name not in seen])
+            seen.update(uses[-1])
+        return uses[::-1]
+
+    def all_steps(self) -> Iterator[Step]:
+        """The steps of subgraphs too."""
+        for step in self.steps:
+            yield step
+            for body in step.bodies.values():
+                yield from body.all_steps()
+
+    def cone(self, wanted: Iterable[str], given: Collection[str] = ()) -> "Plan":
+        """Only the steps that compute `wanted`, reaching no further back than `given` values."""
+        outputs = tuple(wanted)
+        needed, kept = set(outputs), []
+        for step in reversed(self.steps):
+            if not needed.isdisjoint(step.outputs):
+                kept.append(step)
+                needed.update(name for name in step.reads if name not in given)
+        return replace(self, outputs=outputs, steps=tuple(reversed(kept)))
+
+
+_PLANS: WeakKeyDictionary[Model, Plan] = WeakKeyDictionary()
+
+
+def plan_of(model: Model) -> Plan:
+    """The plan of a model's main graph, with its functions inlined."""
+    if model not in _PLANS:
+        # The plan holds a copy of the wrapper, or the entry would keep its own key alive.
+        inlined = replace(inline_functions(model))
+        _PLANS[model] = plan_graph(inlined.proto.graph, inlined)
+    return _PLANS[model]
+
+
+def plan_graph(graph: onnx.GraphProto, model: Model) -> Plan:
+    initializers: dict[str, onnx.TensorProto | onnx.SparseTensorProto] = {
+        **{tensor.name: tensor for tensor in graph.initializer},
+        **{tensor.values.name: tensor for tensor in graph.sparse_initializer},
+    }
+    return Plan(
+        model,
+        graph,
+        tuple(value.name for value in graph.input),
+        tuple(value.name for value in graph.output),
+        tuple(plan_node(node, model) for node in graph.node),
+        initializers,
+    )
+
+
+def plan_node(node: onnx.NodeProto, model: Model) -> Step:
+    domain = "" if node.domain == "ai.onnx" else node.domain
+    opset = node_opset(node, model) or 1
+    version, defaults = _schema_facts(domain, node.op_type, opset)
+    inputs, outputs = tuple(node.input), tuple(node.output)
+    attributes, bodies = {}, {}
+    for attribute in node.attribute:
+        if attribute.type == AttributeProto.GRAPH:
+            bodies[attribute.name] = plan_graph(attribute.g, model)
+        else:
+            attributes[attribute.name] = _attribute_value(attribute, model)
+    reads = tuple(dict.fromkeys(filter(None, (*inputs, *(captured_names(node) if bodies else ())))))
+
+    rule, gap = find_rule(domain, node.op_type, opset), None
+    name = f"{domain}.{node.op_type}" if domain else node.op_type
+    if rule is None or version > NEWEST_OPSETS.get(domain, version):
+        rule, gap = None, f"there is no rule for {name} in opset {opset}"
+    elif unread := sorted({*attributes, *bodies} - rule.attributes):
+        rule, gap = None, f"the rule for {name} does not handle the attribute {unread[0]!r}"
+    else:
+        attributes = {key: defaults[key] for key in rule.attributes & defaults.keys()} | attributes
+        if rule.takes_call:
+            attributes["call"] = Call(version, outputs)
+    return Step(node, inputs, outputs, reads, opset, rule, attributes, bodies, gap)
+
+
+@cache
+def _schema_facts(domain: str, name: str, opset: int) -> tuple[int, dict[str, Any]]:
+    """The operator's version in this opset, and its attributes' defaults."""
+    if not onnx.defs.has(name, opset, domain):
+        return min(opset, NEWEST_OPSETS.get(domain, opset)), {}
+    schema = onnx.defs.get_schema(name, opset, domain)
+    defaults = {key: attribute.default_value for key, attribute in schema.attributes.items()}
+    return schema.since_version, {
+        key: _plain_value(default) for key, default in defaults.items() if default.type
+    }
+
+
+def _attribute_value(attribute: AttributeProto, model: Model) -> Any:
+    if attribute.type == AttributeProto.TENSOR:
+        return Array.of(model.array(attribute.t), settled=True)
+    if attribute.type == AttributeProto.SPARSE_TENSOR:
+        return Array.of(model.array(attribute.sparse_tensor), settled=True)
+    return _plain_value(attribute)
+
+
+def _plain_value(attribute: AttributeProto) -> Any:
+    if attribute.type == AttributeProto.STRING:
+        return attribute.s.decode(errors="replace")
+    if attribute.type == AttributeProto.STRINGS:
+        return tuple(text.decode(errors="replace") for text in attribute.strings)
+    value = onnx.helper.get_attribute_value(attribute)
+    return tuple(value) if isinstance(value, list) else value

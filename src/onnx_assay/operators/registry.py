@@ -1,0 +1,70 @@
+"""Declaring a rule, and finding the one for a node."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import onnx
+
+from onnx_assay.core.tensor import Value
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a rule with a keyword `call` is told of its node."""
+
+    version: int
+    """The opset in which this version of the operator came."""
+    outputs: tuple[str, ...]
+    """Empty for one that was left out."""
+
+
+class Body(Protocol):
+    """A graph attribute, as a rule gets it."""
+
+    graph: onnx.GraphProto
+
+    def __call__(self, *inputs: Value) -> list[Value]: ...
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Inputs are positional, with `None` for one left out. Attributes are keywords.
+
+    The signature is the declaration: a node with an attribute that is not in it has no rule.
+    Defaults come from the operator's schema, or else from the signature. The result is a value, or
+    a list or tuple of values that covers at least the outputs that the node names.
+    """
+
+    function: Callable[..., Value | Sequence[Value | None]]
+    since: int
+    attributes: frozenset[str]
+    takes_call: bool
+
+
+RULES: dict[tuple[str, str], dict[int, Rule]] = defaultdict(dict)
+"""By domain and operator, then by the opset from which the rule holds."""
+
+
+def operator(*names: str, since: int = 1, domain: str = "") -> Callable[[_Function], _Function]:
+    """Declare the rule of an operator from an opset on, until a later rule takes over."""
+
+    def declare(function: _Function) -> _Function:
+        parameters = inspect.signature(function).parameters.values()
+        keywords = frozenset(item.name for item in parameters if item.kind is item.KEYWORD_ONLY)
+        for name in names:
+            rule = Rule(function, since, keywords - {"call"}, "call" in keywords)
+            RULES[domain, name][since] = rule
+        return function
+
+    return declare
+
+
+def find_rule(domain: str, name: str, opset: int) -> Rule | None:
+    versions = RULES.get((domain, name), {})
+    since = max((since for since in versions if since <= opset), default=None)
+    return None if since is None else versions[since]
