@@ -1,0 +1,216 @@
+"""What the rest of the project holds of a subject."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from onnx import ModelProto
+
+from onnx_assay.core.errors import OptionError
+from onnx_assay.models import Model
+from onnx_assay.subjects import scripts
+from onnx_assay.subjects.catalog import installed_version
+from onnx_assay.subjects.errors import SubjectFailure, SubjectUnsupported
+from onnx_assay.subjects.links import Local, Remote
+from onnx_assay.subjects.observing import intermediates, with_intermediates
+from onnx_assay.subjects.scratch import scratch
+from onnx_assay.subjects.specs import Spec
+from onnx_assay.subjects.transfer import Spilled
+
+# Above this many bytes, a graph that a runtime saves has its weights in a file of their own.
+_WEIGHTS_APART = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Handle:
+    """Its calls raise SubjectFailure or SubjectUnsupported where the subject gives no result."""
+
+    parts: Spec
+    link: Remote | Local = field(repr=False)
+    adapter: ModuleType | None = field(default=None, repr=False)
+    """None for a subject of the user's own."""
+
+    @property
+    def spec(self) -> str:
+        """The canonical spelling, such as `ort:all`."""
+        return str(self.parts)
+
+    @property
+    def name(self) -> str:
+        return self.parts.name if self.adapter else str(self._description["name"])
+
+    @property
+    def version(self) -> str:
+        here = self.adapter and not self.parts.python and installed_version(self.adapter.ABOUT)
+        return here or str(self._description["version"])
+
+    @property
+    def passes(self) -> tuple[str, ...]:
+        """The passes that are on and can be turned off."""
+        if self.adapter and not hasattr(self.adapter, "passes"):
+            return ()
+        return tuple(name for name in self._description["passes"] if name not in self.parts.off)
+
+    def without(self, passes: Iterable[str]) -> Self:
+        names = [passes] if isinstance(passes, str) else list(passes)
+        for name in names:
+            if name not in (known := self._description["known"]):
+                close = get_close_matches(name, known, 1)
+                hint = f"Did you mean {close[0]}?" if close else "See `onnx-assay subjects`."
+                raise OptionError(f"{self.name} has no pass {name!r}. {hint}")
+        off = tuple(dict.fromkeys([*self.parts.off, *names]))
+        return replace(self, parts=replace(self.parts, off=off))
+
+    def workaround(self, passes: Iterable[str]) -> str | None:
+        """The line of code that runs the subject with these passes off."""
+        names = list(passes)
+        if not names or (self.adapter and not hasattr(self.adapter, "workaround")):
+            return None
+        if self.adapter is None:
+            return f"subject.without({names!r})"
+        return str(self.adapter.workaround([*self.parts.off, *names], **self.parts.arguments))
+
+    def script(self, off: Iterable[str] = (), *, function: str = "subject") -> str:
+        """The source of one function that needs only onnx, numpy and the subject.
+
+        A runtime's is `function(path, inputs, off=[...])`, which returns the outputs by name. A
+        transform's is `function(path, off=[...])`, which returns a ModelProto. `path` is a model's
+        file, and `off` holds passes to turn off, by default those given here. It raises ImportError
+        where the subject cannot be had.
+        """
+        runs = isinstance(self, RuntimeHandle)
+        if self.adapter:
+            return scripts.of_adapter(self.adapter, self.parts, function, list(off))
+        return scripts.of_own(self.link, self.parts, function, list(off), runs=runs)
+
+    def fired(self, model: Model) -> tuple[str, ...] | None:
+        """The passes that change this model. None if the tool cannot say, or fails on it."""
+        if not hasattr(self.adapter, "fired"):
+            return None
+        try:
+            names = self._ask("fired", model)
+        except (SubjectFailure, SubjectUnsupported):
+            return None
+        switchable = self.passes
+        return tuple(name for name in dict.fromkeys(names) if name in switchable)
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        return self.link.describe(self.parts.arguments)
+
+    def _ask(self, action: str, model: Model, **details: Any) -> Any:
+        request = {"action": action, "off": self.parts.off, "options": self.parts.arguments}
+        return self.link.ask({**request, **details}, model)
+
+
+class RuntimeHandle(Handle):
+    def run(self, model: Model, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The model's outputs by name."""
+        values = self._ask("run", model, inputs=dict(inputs))
+        for output in model.proto.graph.output:
+            if output.name not in values:
+                raise SubjectFailure("error", f"it returned no output {output.name!r}")
+        return {output.name: values[output.name] for output in model.proto.graph.output}
+
+    def observe(self, model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any] | None:
+        """The main graph's values that the subject can show, or None. Each is read on demand.
+
+        Looking inside may change the computation, so the outputs of this run are among them. Trust
+        the rest only if those equal the outputs of `run`.
+        """
+        try:
+            if self.adapter is None and self._description["observes"]:
+                return self._observe_own(model, dict(inputs))
+            handle, marked = self._marked(model)
+            return Spilled(lambda path: handle._ask("run", marked, inputs=dict(inputs), spill=path))
+        except (SubjectFailure, SubjectUnsupported):
+            return None
+
+    def optimized(self, model: Model) -> Model | None:
+        """The graph that the runtime really runs, unvalidated. None if it has no way to show it."""
+        if not hasattr(self.adapter, "optimize"):
+            return None
+        size = model.path.stat().st_size if model.path else model.proto.ByteSize()
+        folder = scratch.folder()
+        target = folder / "model.onnx"
+        apart = size > _WEIGHTS_APART or model.has_external_data
+        self._ask("optimize", model, target=str(target), apart=apart)
+        proto = ModelProto.FromString(target.read_bytes())
+        return Model(proto, folder if apart else None, label=f"the graph that {self.spec} runs")
+
+    def configured(self, session_options: Mapping[str, Any]) -> Self:
+        """ONNX Runtime with these attributes of SessionOptions or, by dotted keys, its entries."""
+        if self.adapter is None or "config" not in self.adapter.ABOUT.options:
+            raise OptionError(f"{self.name} takes no session options.")
+        if not isinstance(session_options, Mapping):
+            raise OptionError('session options are a dict, such as {"intra_op_num_threads": 1}.')
+        entries = [
+            ("config", f"{key}={value if isinstance(value, str) else int(value)}")
+            for key, value in session_options.items()
+        ]
+        parts = replace(self.parts, options=(*self.parts.options, *entries))
+        self.link.describe(parts.arguments)
+        return replace(self, parts=parts)
+
+    def _observe_own(self, model: Model, inputs: dict[str, Any]) -> Mapping[str, Any]:
+        shown = Spilled(lambda path: self._ask("observe", model, inputs=inputs, spill=path))
+        if all(output.name in shown for output in model.proto.graph.output):
+            return shown
+        return ChainMap(self.run(model, inputs), shown)  # type: ignore[arg-type]
+
+    @cached_property
+    def _marked_models(self) -> WeakKeyDictionary[Model, Model]:
+        return WeakKeyDictionary()
+
+    def _marked(self, model: Model) -> tuple["RuntimeHandle", Model]:
+        """A model with its intermediate values as outputs, and the handle to run it with."""
+        if model not in self._marked_models:
+            # Marking a value turns off the fusions around it, so it is done after they have run.
+            graph = self.optimized(model) or model
+            wanted = set(intermediates(model.proto.graph))
+            self._marked_models[model] = with_intermediates(graph, wanted)
+        if not hasattr(self.adapter, "optimize"):
+            return self, self._marked_models[model]
+        plain = replace(self.parts, variant="none", off=())
+        return replace(self, parts=plain), self._marked_models[model]
+
+
+class TransformHandle(Handle):
+    def apply(self, model: Model) -> Model:
+        """The subject's result, which has not been validated."""
+        label = f"the result of {self.spec}"
+        if not model.has_external_data:
+            return Model(ModelProto.FromString(self._ask("transform", model)), label=label)
+        folder = scratch.folder()
+        target = folder / "model.onnx"
+        self._ask("transform", model, target=str(target))
+        return Model(ModelProto.FromString(target.read_bytes()), folder, target, label)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Transforms in order, then one more subject of either kind."""
+
+    transforms: tuple[TransformHandle, ...]
+    last: RuntimeHandle | TransformHandle
+
+    @property
+    def links(self) -> tuple[RuntimeHandle | TransformHandle, ...]:
+        return (*self.transforms, self.last)
+
+    @property
+    def spec(self) -> str:
+        return "+".join(link.spec for link in self.links)
+
+    @property
+    def name(self) -> str:
+        return "+".join(link.name for link in self.links)
+
+    @property
+    def version(self) -> str:
+        return "+".join(link.version for link in self.links)

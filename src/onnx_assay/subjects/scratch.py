@@ -1,0 +1,75 @@
+"""The temporary folder that workers share, and the janitor that clears up however we end."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path, PosixPath
+
+from onnx_assay.core.errors import OptionError
+
+_JANITOR = Path(__file__).with_name("worker") / "janitor.py"
+
+
+class _Folder(PosixPath):
+    """A path that can be referred to weakly."""
+
+
+class _Scratch:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._janitor: subprocess.Popen[bytes] | None = None
+        self._root = ""
+
+    def root(self) -> str:
+        with self._lock:
+            if self._janitor is None:
+                try:
+                    self._root = tempfile.mkdtemp(prefix="onnx-assay-")
+                except OSError as error:
+                    raise OptionError(f"cannot make a temporary folder: {error}") from None
+                self._janitor = subprocess.Popen(
+                    [sys.executable, "-I", "-S", _JANITOR, self._root],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            return self._root
+
+    def folder(self) -> Path:
+        """A new folder, which lasts as long as this very object, such as a model's `folder`."""
+        folder = _Folder(tempfile.mkdtemp(dir=self.root()))
+        weakref.finalize(folder, _remove, str(folder), os.getpid())
+        return folder
+
+    def tell_janitor(self, group: int) -> None:
+        if self._janitor and self._janitor.stdin:
+            with suppress(OSError, ValueError):
+                self._janitor.stdin.write(b"%d\n" % group)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._janitor:
+                self._janitor.communicate()
+            self._janitor = None
+
+    def disown(self) -> None:
+        """In a forked child, whose copy of the pipe would keep the parent's janitor waiting."""
+        if self._janitor and self._janitor.stdin:
+            self._janitor.stdin.close()
+            self._janitor.returncode = 0
+        self._lock, self._janitor = threading.Lock(), None
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+scratch = _Scratch()

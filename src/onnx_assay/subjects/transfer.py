@@ -1,0 +1,79 @@
+"""Handing a model to a subject, and taking many values back, with as little copying as possible."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+from onnx_assay.models import Model
+from onnx_assay.models.graphs import all_tensors
+from onnx_assay.models.tensors import is_external, locate
+from onnx_assay.subjects.scratch import scratch
+from onnx_assay.subjects.worker import wire
+
+# A worker keeps no other session beside that of a model with more bytes than this.
+_LARGE = 2**28
+
+
+def stored(model: Model) -> dict[str, Any]:
+    """A model's file or else its bytes, and the folder that holds its external data."""
+    if not model.has_external_data:
+        source = str(model.path) if model.path else model.proto.SerializeToString()
+        size = model.path.stat().st_size if model.path else len(source)
+        return {"source": source, "folder": "", "locations": [], "large": size > _LARGE}
+    # Tools refuse to follow links, which model caches are made of, so they get the real files.
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    files = [(t, locate(t, model.folder).file) for t in all_tensors(proto) if is_external(t)]
+    folder = Path(os.path.commonpath([file.parent for _, file in files]))
+    unchanged = model.path is not None and folder == model.path.parent.resolve()
+    for tensor, file in files:
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                location = str(file.relative_to(folder))
+                unchanged &= entry.value == location
+                entry.value = location
+    distinct = {file for _, file in files}
+    return {
+        "source": str(model.path) if unchanged else proto.SerializeToString(),
+        "folder": str(folder),
+        "locations": [str(file.relative_to(folder)) for file in distinct],
+        "large": sum(file.stat().st_size for file in distinct) > _LARGE,
+    }
+
+
+class Spilled(Mapping[str, Any]):
+    """Values that lie in a file with no name. Each is read when it is asked for, and not kept."""
+
+    def __init__(self, write: Callable[[str], dict[str, int]]) -> None:
+        self._file, path = tempfile.mkstemp(dir=scratch.root())
+        weakref.finalize(self, os.close, self._file)
+        try:
+            self._offsets = write(path)
+        finally:
+            Path(path).unlink()
+
+    def __getitem__(self, name: str) -> Any:
+        position = self._offsets[name]
+
+        def fill(buffer: memoryview) -> None:
+            nonlocal position
+            while buffer:
+                if not (count := os.preadv(self._file, [buffer], position)):
+                    raise EOFError
+                buffer, position = buffer[count:], position + count
+
+        return wire.unpack(fill)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._offsets
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._offsets)
+
+    def __len__(self) -> int:
+        return len(self._offsets)

@@ -1,0 +1,143 @@
+"""Answering one request with one tool, in a worker or in the caller's process."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from . import wire
+from .results import Nonsense, as_values
+
+_SESSIONS_KEPT = 4
+_LONGEST_MESSAGE = 2000
+
+
+def describe_error(error: BaseException) -> str:
+    text = str(error).strip()
+    if len(text) > _LONGEST_MESSAGE:
+        text = f"{text[: _LONGEST_MESSAGE // 2]} … {text[-_LONGEST_MESSAGE // 2 :]}"
+    return text if isinstance(error, Nonsense) else f"{type(error).__name__}: {text}".rstrip(": ")
+
+
+class Service:
+    def __init__(self, tool: Any) -> None:
+        self._tool = tool
+        self._sessions: dict[str, Callable[[dict[str, Any]], Any]] = {}
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The result or the problem, and the sessions that need no model sent again."""
+        try:
+            reply = {"result": self.perform(request)}
+        except (Exception, SystemExit) as error:
+            reply = self.classify(error)
+        return {**reply, "sessions": list(self._sessions)}
+
+    def perform(self, request: dict[str, Any]) -> Any:
+        return getattr(self, f"_{request['action']}")(request)
+
+    def classify(self, error: BaseException) -> dict[str, Any]:
+        message, pattern = describe_error(error), self._tool.ABOUT.unsupported
+        if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, message)):
+            return {"problem": "unsupported", "message": message}
+        crashed = isinstance(error, ChildProcessError)
+        return {"problem": "crash" if crashed else "error", "message": message}
+
+    def _describe(self, request: dict[str, Any]) -> dict[str, Any]:
+        about, options = self._tool.ABOUT, request["options"]
+        if hasattr(self._tool, "verify"):
+            self._tool.verify(**options)
+        passes = getattr(self._tool, "passes", lambda **options: [])
+        own = list(passes(**options))
+        found = {
+            "name": about.name,
+            "kind": about.kind,
+            "passes": own,
+            "known": [*own, *(passes() if options else ()), *about.pass_groups],
+        }
+        if hasattr(self._tool, "describe"):
+            return {**found, **self._tool.describe()}
+        return {**found, "version": self._version()}
+
+    def _version(self) -> str:
+        about = self._tool.ABOUT
+        try:
+            return metadata.version(about.distribution) if about.distribution else ""
+        except metadata.PackageNotFoundError:  # A build under another name, or one from source.
+            return str(getattr(import_module(about.module), "__version__", ""))
+
+    def _run(self, request: dict[str, Any]) -> Any:
+        session = self._sessions.pop(request["session"], None)
+        if session is None:
+            kept = 0 if request["model"]["large"] else _SESSIONS_KEPT - 1
+            while len(self._sessions) > kept:
+                del self._sessions[next(iter(self._sessions))]
+            session = self._call("load", request)
+        self._sessions[request["session"]] = session
+        return _deliver(session(request["inputs"]), request)
+
+    def _observe(self, request: dict[str, Any]) -> Any:
+        return _deliver(self._call("observe", request, request["inputs"]), request)
+
+    def _optimize(self, request: dict[str, Any]) -> None:
+        self._call("optimize", request, request["target"], request["apart"])
+
+    def _fired(self, request: dict[str, Any]) -> list[str]:
+        return list(self._call("fired", request))
+
+    def _transform(self, request: dict[str, Any]) -> bytes | None:
+        import onnx
+
+        result = self._call("transform", request)
+        if not isinstance(result, onnx.ModelProto):
+            raise Nonsense(f"it returned a {type(result).__name__}, and not a ModelProto")
+        if "target" not in request:
+            return result.SerializeToString()
+        onnx.save(result, request["target"], save_as_external_data=True, location="weights")
+        return None
+
+    def _call(self, function: str, request: dict[str, Any], *arguments: Any) -> Any:
+        with _opened(request["model"], self._tool.ABOUT.takes) as (model, extra):
+            options = {**request["options"], **extra}
+            return getattr(self._tool, function)(model, request["off"], *arguments, **options)
+
+
+@contextmanager
+def _opened(stored: dict[str, Any], form: str) -> Iterator[tuple[Any, dict[str, str]]]:
+    """The model in the form that the tool takes, and any options that go with it."""
+    source, folder = stored["source"], stored["folder"]
+    on_disk = isinstance(source, str)
+    if form == "path-or-bytes" or (form == "path" and on_disk):
+        yield source, {"folder": folder} if folder and not on_disk else {}
+    elif form == "path":
+        with tempfile.TemporaryDirectory() as temporary:
+            for location in stored["locations"]:
+                link = Path(temporary, location)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(Path(folder, location))
+            with tempfile.NamedTemporaryFile(suffix=".onnx", dir=temporary) as file:
+                file.write(source)
+                file.flush()
+                yield file.name, {}
+    else:
+        import onnx
+
+        proto = onnx.load_from_string(Path(source).read_bytes() if on_disk else source)
+        if folder:
+            onnx.load_external_data_for_model(proto, folder)
+        yield proto, {}
+
+
+def _deliver(result: Any, request: dict[str, Any]) -> dict[str, Any]:
+    """The values or, if the request names a file to hold them, where each one starts in it."""
+    values = as_values(result)
+    if "spill" not in request:
+        return values
+    offsets = {}
+    with Path(request["spill"]).open("wb") as file:
+        for name in list(values):
+            offsets[name] = file.tell()
+            file.writelines(wire.pack(values.pop(name)))
+    return offsets
