@@ -121,6 +121,8 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
             bodies[attribute.name] = plan_graph(attribute.g, model)
         else:
             attributes[attribute.name] = _attribute_value(attribute, model)
+    if not domain and version < 6:
+        attributes.pop("consumed_inputs", None)  # A hint on reusing memory, with no meaning.
     reads = tuple(dict.fromkeys(filter(None, (*inputs, *(captured_names(node) if bodies else ())))))
 
     rule, gap = find_rule(domain, node.op_type, opset), None

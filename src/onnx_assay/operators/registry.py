@@ -44,17 +44,26 @@ class Rule:
     since: int
     attributes: frozenset[str]
     takes_call: bool
+    from_function_body: bool = False
+    """It is the standard's function body, so it cannot vouch for that body. No built-in rule is."""
 
 
 RULES: dict[tuple[str, str], dict[int, Rule]] = defaultdict(dict)
 """By domain and operator, then by the opset from which the rule holds."""
 
 
-def operator(*names: str, since: int = 1, domain: str = "") -> Callable[[_Function], _Function]:
-    """Declare the rule of an operator from an opset on, until a later rule takes over."""
+def operator(
+    *names: str, since: int = 1, domain: str = "", also: Callable[..., Any] | None = None
+) -> Callable[[_Function], _Function]:
+    """Declare the rule of an operator from an opset on, until a later rule takes over.
+
+    A rule that hands its `**attributes` on names the function that takes them as `also`.
+    """
 
     def declare(function: _Function) -> _Function:
-        parameters = inspect.signature(function).parameters.values()
+        signature = inspect.signature(function)
+        parameters = [*signature.parameters.values()]
+        parameters += inspect.signature(also).parameters.values() if also else ()
         keywords = frozenset(item.name for item in parameters if item.kind is item.KEYWORD_ONLY)
         for name in names:
             rule = Rule(function, since, keywords - {"call"}, "call" in keywords)

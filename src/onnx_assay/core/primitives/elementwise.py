@@ -125,6 +125,7 @@ asin = _function("asin", np.arcsin, _BOUNDED)
 acos = _function("acos", np.arccos, _BOUNDED)
 atan = _function("atan", np.arctan, _BOUNDED)
 tanh = _function("tanh", np.tanh, _BOUNDED)
+logistic = _function("logistic", lambda x: 1 / (1 + np.exp(-x)), _BOUNDED)
 erf = _function("erf", _erf, _BOUNDED)
 
 floor = _declare("floor", np.floor, Step())

@@ -1,0 +1,224 @@
+"""Arithmetic, comparisons, logic and the elementary functions, element by element."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from onnx_assay.core.dtypes import BOOL, Kind
+from onnx_assay.core.primitives import (
+    absolute,
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atanh,
+    ceil,
+    constant,
+    convert,
+    cos,
+    cosh,
+    equal,
+    erf,
+    exp,
+    expm1,
+    floor,
+    full,
+    inexact,
+    is_nan,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    normal_axis,
+    power,
+    remainder,
+    require,
+    reshape,
+    round_even,
+    select,
+    shift_left,
+    shift_right,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
+from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.operands import (
+    chosen,
+    in_floats,
+    require_broadcast,
+    require_shape,
+    scalar,
+    widened,
+)
+from onnx_assay.operators.registry import Call, operator
+
+
+def _binary(name: str, primitive: Callable[[Tensor, Tensor], Tensor]) -> None:
+    @operator(name, since=7)
+    def rule(a: Tensor, b: Tensor) -> Tensor:
+        return primitive(a, b)
+
+    @operator(name)
+    def rule_with_stated_broadcast(
+        a: Tensor, b: Tensor, *, broadcast: int, axis: int | None = None
+    ) -> Tensor:
+        if not broadcast:
+            require_shape(b, "without broadcast=1, the second input", *a.shape)
+        elif axis is not None and b.rank:
+            trailing = a.rank - normal_axis(axis, a.rank) - b.rank
+            require(trailing >= 0, lambda: f"{b} does not fit in {a} from axis {axis} on")
+            b = reshape(b, (*b.shape, *[1] * trailing))
+        require_broadcast(b, "the second input", a.shape)
+        return primitive(a, b)
+
+
+def _unary(name: str, primitive: Callable[[Tensor], Tensor]) -> None:
+    operator(name)(lambda x: primitive(x))
+
+
+def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    if base.dtype.is_float:
+        exact = exponent.dtype.bits <= base.dtype.bits or base.dtype.bits >= 32
+        wide = base if exact else widened(base)
+        return convert(power(wide, convert(exponent, wide.dtype)), base.dtype)
+    if exponent.dtype.is_float:
+        return in_floats(lambda real: power(real, convert(exponent, real.dtype)), base)
+    return power(base, convert(exponent, base.dtype))
+
+
+_binary("Add", lambda a, b: a + b)
+_binary("Sub", lambda a, b: a - b)
+_binary("Mul", lambda a, b: a * b)
+_binary("Div", lambda a, b: a / b)
+_binary("Pow", _power)
+_binary("Equal", equal)
+_binary("Less", lambda a, b: a < b)
+_binary("Greater", lambda a, b: a > b)
+_binary("And", lambda a, b: a & b)
+_binary("Or", lambda a, b: a | b)
+_binary("Xor", lambda a, b: a ^ b)
+operator("LessOrEqual")(lambda a, b: a <= b)
+operator("GreaterOrEqual")(lambda a, b: a >= b)
+operator("BitwiseAnd")(lambda a, b: a & b)
+operator("BitwiseOr")(lambda a, b: a | b)
+operator("BitwiseXor")(lambda a, b: a ^ b)
+operator("Not", "BitwiseNot")(lambda x: ~x)
+operator("Neg")(lambda x: -x)
+operator("Reciprocal")(lambda x: 1 / x)
+operator("Erf")(lambda x: in_floats(erf, x))
+operator("Where")(lambda condition, x, y: select(condition, x, y))
+_unary("Abs", absolute)
+_unary("Sign", sign)
+_unary("Floor", floor)
+_unary("Ceil", ceil)
+_unary("Round", round_even)
+_unary("Sqrt", sqrt)
+_unary("Exp", exp)
+_unary("Expm1", expm1)
+_unary("Log", log)
+_unary("Log1p", log1p)
+_unary("Sin", sin)
+_unary("Cos", cos)
+_unary("Tan", tan)
+_unary("Asin", asin)
+_unary("Acos", acos)
+_unary("Atan", atan)
+_unary("Sinh", sinh)
+_unary("Cosh", cosh)
+_unary("Tanh", tanh)
+_unary("Asinh", asinh)
+_unary("Acosh", acosh)
+_unary("Atanh", atanh)
+_unary("IsNaN", is_nan)
+
+
+@operator("IsInf")
+def is_infinite(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
+    found = full(x.shape, False, BOOL)
+    for wanted, infinity in ((detect_negative, -math.inf), (detect_positive, math.inf)):
+        if wanted:
+            found = found | equal(x, infinity)
+    return found
+
+
+def floored_remainder(a: Tensor, b: Tensor) -> Tensor:
+    """The remainder with the sign of the divisor."""
+    rest = remainder(a, b)
+    if a.dtype.kind is Kind.UNSIGNED:
+        return rest
+    return rest + select(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), b, 0)
+
+
+@operator("Mod")
+def modulo(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
+    require(fmod in (0, 1), f"fmod must be 0 or 1, and is {fmod}")
+    require(
+        bool(fmod) or call.version >= 28 or not a.dtype.is_float,
+        "before opset 28, floats need fmod=1",
+    )
+    return remainder(a, b) if fmod else floored_remainder(a, b)
+
+
+@operator("BitShift")
+def bit_shift(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
+    return chosen("direction", direction, {"LEFT": shift_left, "RIGHT": shift_right})(x, count)
+
+
+@operator("BitShift", since=28)
+def bit_shift_by_any_count(x: Tensor, count: Tensor, *, direction: str) -> Tensor:
+    last = x.dtype.bits - 1
+    inside = (count >= 0) & (count <= last)
+    shifted = bit_shift(x, select(inside, count, last), direction=direction)
+    fills_with_sign = direction == "RIGHT" and x.dtype.kind is Kind.SIGNED
+    return shifted if fills_with_sign else select(inside, shifted, 0)
+
+
+def _folded(
+    combine: Callable[[Tensor, Tensor], Tensor], inputs: Sequence[Tensor], call: Call
+) -> Tensor:
+    if call.version < 8:
+        for other in inputs[1:]:
+            require_shape(other, "before opset 8, each input", *inputs[0].shape)
+    return reduce(combine, inputs)
+
+
+@operator("Max")
+def largest(*inputs: Tensor, call: Call) -> Tensor:
+    return _folded(maximum, inputs, call)
+
+
+@operator("Min")
+def smallest(*inputs: Tensor, call: Call) -> Tensor:
+    return _folded(minimum, inputs, call)
+
+
+@operator("Sum")
+def total(*inputs: Tensor, call: Call) -> Tensor:
+    result = _folded(lambda a, b: a + b, inputs, call)
+    if len(inputs) < 3:
+        return result
+    # The standard fixes no order, so any term may meet any other first.
+    return inexact(result, absolute=lambda: reduce(maximum, map(absolute, inputs)))
+
+
+@operator("Mean")
+def average(*inputs: Tensor, call: Call) -> Tensor:
+    return total(*inputs, call=call) / len(inputs)
+
+
+@operator("Clip", since=11)
+def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    y = x if low is None else maximum(x, scalar(low, "min"))
+    y = y if high is None else minimum(y, scalar(high, "max"))
+    return y
+
+
+@operator("Clip")
+def clip_by_attributes(x: Tensor, *, min: float | None = None, max: float | None = None) -> Tensor:
+    low, high = (None if bound is None else constant(bound, x.dtype) for bound in (min, max))
+    return clip(x, low, high)

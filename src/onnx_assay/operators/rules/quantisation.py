@@ -1,0 +1,209 @@
+"""Linear quantisation, and the products of quantised tensors."""
+
+from typing import Any, cast
+
+from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT8
+from onnx_assay.core.primitives import (
+    constant,
+    convert,
+    equal,
+    inexact,
+    iota,
+    maximum,
+    minimum,
+    normal_axis,
+    reduce_max,
+    reduce_min,
+    require,
+    reshape,
+    round_even,
+    select,
+    take,
+    unspecified,
+    unsqueeze,
+    with_size,
+)
+from onnx_assay.core.sizes import ceil_quotient, known, product
+from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.operands import (
+    along,
+    between,
+    require_broadcast,
+    require_shape,
+    rounded,
+    scalar,
+    type_named,
+    widened,
+)
+from onnx_assay.operators.registry import operator
+from onnx_assay.operators.rules.casting import to_float
+from onnx_assay.operators.rules.convolutions import conv, with_channel_bias
+from onnx_assay.operators.rules.products import matmul
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or zero point for the tensor, for each position of an axis, or for each block."""
+    require(block_size >= 0, f"block_size must not be negative, and is {block_size}")
+    if parameter.rank == 0 or (parameter.rank == 1 and not block_size and parameter.shape[0] == 1):
+        return scalar(parameter, "the scale")
+    axis = normal_axis(0 if x.rank == 1 and axis == 1 else axis, x.rank)
+    size = x.shape[axis]
+    if not block_size:
+        require_shape(parameter, f"a scale or zero point for axis {axis}", size)
+        return along(parameter, axis, x.rank)
+    blocks = with_size(x.shape, axis, ceil_quotient(size, block_size))
+    require_shape(parameter, f"a scale or zero point for blocks of {block_size}", *blocks)
+    return take(parameter, iota(size) / block_size, axis)
+
+
+def to_levels(ratio: Tensor, zero: Tensor) -> Tensor:
+    """`saturate(round(ratio) + zero)`, in the type of the zero point."""
+    dtype, ratio = zero.dtype, widened(ratio)
+    whole = INT64 if dtype.bits >= 32 else INT32
+    offset = convert(zero, whole)
+    low, high = (convert(bound - offset, ratio.dtype) for bound in (dtype.lowest, dtype.highest))
+    return convert(convert(round_even(between(ratio, low, high)), whole) + offset, dtype)
+
+
+@operator("QuantizeLinear")
+def quantise(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    dtype = type_named(output_dtype, UINT8 if zero is None else zero.dtype)
+    zero = constant(0, dtype) if zero is None else _spread(zero, x, axis, block_size)
+    require(zero.dtype is dtype, f"output_dtype is {dtype}, and the zero point {zero.dtype}")
+    working = type_named(precision, scale.dtype)
+    working = working if working.is_continuous else FLOAT32
+    ratio = convert(x, working) / convert(_spread(scale, x, axis, block_size), working)
+    ratio = rounded(ratio)
+    if dtype.is_integer:
+        return to_levels(ratio, zero)
+    return to_float(ratio + convert(zero, working), dtype, saturate)
+
+
+def centred(x: Tensor, zero: Tensor | None) -> Tensor:
+    """Levels less their zero point, in a type that holds the difference."""
+    wide = FLOAT32 if x.dtype.is_float else INT32
+    return convert(x, wide) if zero is None else convert(x, wide) - convert(zero, wide)
+
+
+@operator("DequantizeLinear")
+def dequantise(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    dtype = type_named(output_dtype, scale.dtype)
+    require(dtype.is_continuous, f"the output must be a float type, and would be {dtype}")
+    working = FLOAT64 if dtype is FLOAT64 else FLOAT32
+    levels = centred(x, None if zero is None else _spread(zero, x, axis, block_size))
+    factor = convert(_spread(scale, x, axis, block_size), working)
+    return convert(convert(levels, working) * factor, dtype)
+
+
+@operator("DynamicQuantizeLinear")
+def quantise_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    low = minimum(reduce_min(x, range(x.rank)), 0)
+    span = maximum(reduce_max(x, range(x.rank)), 0) - low
+    # The formula divides 0 by 0 for a tensor of zeros, whose levels are 0 at any scale.
+    blank = equal(span, 0)
+    scale = rounded(select(blank, 1, rounded(span) / 255))
+    zero = to_levels(rounded(-low / scale), constant(0, UINT8))
+    return quantise(x, scale, zero), unspecified(scale, blank), zero
+
+
+def _by_row(parameter: Tensor | None, a: Tensor) -> Tensor | None:
+    if parameter is None:
+        return None
+    if parameter.rank == 1 and a.rank > 1:
+        parameter = unsqueeze(parameter, 1)
+    require_broadcast(parameter, "a scale or zero point of A", (*a.shape[:-1], 1))
+    return parameter
+
+
+def _by_column(parameter: Tensor | None, b: Tensor) -> Tensor | None:
+    if parameter is not None:
+        shape = with_size(b.shape, max(b.rank - 2, 0), 1)
+        require_broadcast(parameter, "a scale or zero point of B", shape)
+    return parameter
+
+
+@operator("MatMulInteger")
+def matmul_integer(
+    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    return matmul(centred(a, _by_row(a_zero, a)), centred(b, _by_column(b_zero, b)))
+
+
+def requantised(sums: Tensor, factor: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    """Sums of products of levels, each worth `factor`, as levels of another scale."""
+    # Kernels combine the three scales first, in any order.
+    ratio = inexact(convert(sums, FLOAT32) * (factor / widened(scale)), relative=2)
+    if zero.dtype.is_float:
+        return to_float(ratio + convert(zero, FLOAT32), zero.dtype, saturate=1)
+    return to_levels(ratio, zero)
+
+
+def _single(parameter: Tensor) -> Tensor:
+    return reshape(parameter, ()) if known(product(parameter.shape) == 1) else parameter
+
+
+@operator("QLinearMatMul")
+def matmul_quantised(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+) -> Tensor:
+    sums = matmul_integer(a, b, a_zero, b_zero)
+    rows, columns = _by_row(_single(a_scale), a), _by_column(_single(b_scale), b)
+    factor = widened(cast(Tensor, rows)) * widened(cast(Tensor, columns))
+    return requantised(sums, factor, scalar(y_scale, "y_scale"), scalar(y_zero, "y_zero_point"))
+
+
+@operator("ConvInteger", also=conv)
+def conv_integer(
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    **placement: Any,
+) -> Tensor:
+    levels = centred(x, None if x_zero is None else scalar(x_zero, "x_zero_point"))
+    return conv(
+        levels, centred(w, None if w_zero is None else _spread(w_zero, w, 0, 0)), **placement
+    )
+
+
+@operator("QLinearConv", also=conv)
+def conv_quantised(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    bias: Tensor | None = None,
+    **placement: Any,
+) -> Tensor:
+    sums = with_channel_bias(conv_integer(x, w, x_zero, w_zero, **placement), bias, 0)
+    factor = scalar(x_scale, "x_scale") * _spread(w_scale, sums, 1, 0)
+    return requantised(sums, factor, scalar(y_scale, "y_scale"), scalar(y_zero, "y_zero_point"))

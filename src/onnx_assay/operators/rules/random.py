@@ -1,0 +1,155 @@
+"""Random operators. A seed binds no two runtimes to the same draws, so no rule reads it."""
+
+from collections.abc import Callable, Sequence
+
+from onnx_assay.core.dtypes import BOOL, FLOAT32, INT32, INT64, DType
+from onnx_assay.core.primitives import (
+    branch,
+    constant,
+    convert,
+    draw_normal,
+    draw_uniform,
+    full,
+    minimum,
+    reduce_sum,
+    require,
+    running_sum,
+    unspecified,
+    unsqueeze,
+)
+from onnx_assay.core.sizes import Size, every, shape_text
+from onnx_assay.core.tensor import Tensor, Value
+from onnx_assay.models import onnx_type
+from onnx_assay.operators.operands import (
+    is_named,
+    number,
+    require_rank,
+    scalar,
+    size_in,
+    type_named,
+    widened,
+)
+from onnx_assay.operators.registry import Call, operator
+from onnx_assay.operators.rules.activations import softmax
+
+
+def _key(call: Call) -> str:
+    return call.outputs[0]
+
+
+def _floats(code: int | None, default: DType) -> DType:
+    dtype = type_named(code, default)
+    require(dtype.is_float, f"the output must be a float tensor, and would be {dtype}")
+    return dtype
+
+
+def _drawn(draw: Callable[..., Tensor], shape: Sequence[Size], dtype: DType, call: Call) -> Tensor:
+    require(every(size >= 0 for size in shape), lambda: f"{shape_text(shape)} has a negative size")
+    return draw(shape, dtype, _key(call))
+
+
+@operator("RandomNormal")
+def random_normal(
+    *,
+    shape: Sequence[Size],
+    dtype: int,
+    mean: float,
+    scale: float,
+    seed: float | None = None,
+    call: Call,
+) -> Tensor:
+    return _drawn(draw_normal, shape, _floats(dtype, FLOAT32), call) * scale + mean
+
+
+@operator("RandomUniform")
+def random_uniform(
+    *,
+    shape: Sequence[Size],
+    dtype: int,
+    low: float,
+    high: float,
+    seed: float | None = None,
+    call: Call,
+) -> Tensor:
+    return _drawn(draw_uniform, shape, _floats(dtype, FLOAT32), call) * (high - low) + low
+
+
+@operator("RandomNormalLike")
+def random_normal_like(
+    x: Tensor, *, mean: float, scale: float, dtype: int = 0, seed: float | None = None, call: Call
+) -> Tensor:
+    code = dtype or onnx_type(x.dtype)
+    return random_normal(shape=x.shape, dtype=code, mean=mean, scale=scale, call=call)
+
+
+@operator("RandomUniformLike")
+def random_uniform_like(
+    x: Tensor, *, low: float, high: float, dtype: int = 0, seed: float | None = None, call: Call
+) -> Tensor:
+    code = dtype or onnx_type(x.dtype)
+    return random_uniform(shape=x.shape, dtype=code, low=low, high=high, call=call)
+
+
+def _chance(probability: Tensor, shape: Sequence[Size], call: Call) -> Tensor:
+    """True with this probability. Only 0 and 1 leave no choice."""
+    hit = _drawn(draw_uniform, shape, probability.dtype, call) < probability
+    never, always = probability <= 0, probability >= 1
+    return unspecified((hit & ~never) | always, ~(never | always))
+
+
+@operator("Bernoulli")
+def bernoulli(x: Tensor, *, dtype: int = 0, seed: float | None = None, call: Call) -> Tensor:
+    return convert(_chance(x, x.shape, call), type_named(dtype, x.dtype))
+
+
+@operator("Multinomial")
+def multinomial(
+    x: Tensor, *, dtype: int, sample_size: int, seed: float | None = None, call: Call
+) -> Tensor:
+    require_rank(x, "the input", 2)
+    require(x.shape[1] > 0, "there must be a class to draw")
+    bounds = unsqueeze(running_sum(softmax(x, axis=1), 1), 1)
+    draws = _drawn(draw_uniform, (x.shape[0], sample_size, 1), x.dtype, call)
+    classes = minimum(reduce_sum(convert(bounds <= draws, INT64), [2]), number(x.shape[1] - 1))
+    return unspecified(convert(classes, type_named(dtype, INT32)), constant(True, BOOL))
+
+
+def _dropped(x: Tensor, ratio: Tensor, call: Call) -> tuple[Tensor, Tensor]:
+    mask = _chance(1 - ratio, x.shape, call)
+    return x * convert(mask, x.dtype) / convert(1 - ratio, x.dtype), mask
+
+
+@operator("Dropout", since=12)
+def dropout(
+    x: Tensor,
+    ratio: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    seed: int | None = None,
+    call: Call,
+) -> Sequence[Value]:
+    kept: list[Value] = [x, full(x.shape, True, BOOL)]
+    if training_mode is None:
+        return kept
+    share = constant(0.5, FLOAT32) if ratio is None else widened(scalar(ratio, "ratio"))
+
+    def training() -> list[Value]:
+        valid = size_in(convert((share >= 0) & (share < 1), INT64), "ratio") == 1
+        require(valid, "ratio must lie in [0, 1)")
+        return list(_dropped(x, share, call))
+
+    return branch(scalar(training_mode, "training_mode"), training, lambda: kept)
+
+
+@operator("Dropout")
+def dropout_by_attributes(
+    x: Tensor, *, ratio: float, is_test: int = 1, call: Call
+) -> Sequence[Tensor]:
+    mask_type = BOOL if call.version >= 10 else x.dtype
+    if not is_test:
+        y, mask = _dropped(x, constant(ratio, FLOAT32), call)
+        return y, convert(mask, mask_type)
+    if not is_named(call, 1):
+        return [x]
+    # Before opset 12 the text does not say what the mask holds outside training.
+    return x, unspecified(full(x.shape, 1, mask_type), constant(True, BOOL))

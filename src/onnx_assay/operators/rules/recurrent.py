@@ -1,0 +1,250 @@
+"""RNN, GRU and LSTM."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from onnx_assay.core.primitives import (
+    dot,
+    equal,
+    flip,
+    full,
+    iota,
+    move_axis,
+    require,
+    select,
+    stack,
+    tanh,
+    unspecified,
+    unsqueeze,
+)
+from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.operands import (
+    between,
+    chosen,
+    equal_parts,
+    handled,
+    part,
+    require_rank,
+    require_shape,
+)
+from onnx_assay.operators.registry import operator
+from onnx_assay.operators.rules.activations import (
+    elu,
+    hard_sigmoid,
+    leaky_relu,
+    relu,
+    sigmoid,
+    softplus,
+    softsign,
+    thresholded_relu,
+)
+from onnx_assay.operators.rules.control import scan_rows
+from onnx_assay.operators.rules.gathering import bounded
+from onnx_assay.operators.rules.products import biased, swap_last
+
+_Activation: TypeAlias = Callable[[Tensor], Tensor]
+_Cell: TypeAlias = Callable[..., Sequence[Tensor]]
+"""From the projected input of one step and the states, to the next states."""
+
+# Each function, with the defaults of the alpha and beta that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
+    "relu": (relu, {}),
+    "tanh": (tanh, {}),
+    "sigmoid": (sigmoid, {}),
+    "softsign": (softsign, {}),
+    "softplus": (softplus, {}),
+    "leakyrelu": (leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (thresholded_relu, {"alpha": 1.0}),
+    "elu": (elu, {"alpha": 1.0}),
+    "hardsigmoid": (hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
+    "scaledtanh": (lambda x, alpha, beta: tanh(x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
+}
+
+
+@dataclass(frozen=True)
+class _Direction:
+    index: int
+    recurrence: Tensor
+    """[hidden, gates · hidden]"""
+    bias: Tensor
+    """The one that goes with the recurrence."""
+    functions: Sequence[_Activation]
+    clipped: _Activation
+
+
+def _functions(
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
+) -> list[_Activation]:
+    given = {"alpha": iter(alphas), "beta": iter(betas)}
+    return [
+        partial(function, **{key: next(given[key], value) for key, value in defaults.items()})
+        for name in names
+        for function, defaults in [chosen("activations", name.lower(), _ACTIVATIONS)]
+    ]
+
+
+def _recur(
+    cell_of: Callable[[_Direction], _Cell],
+    gates: int,
+    usual: Sequence[str],
+    inputs: Sequence[Any],
+    initial: Sequence[Tensor | None],
+    *,
+    direction: str,
+    hidden_size: int | None = None,
+    activations: Sequence[str] = (),
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    clip: float | None = None,
+    layout: int = 0,
+    output_sequence: int = 0,  # It only says whether the first output may be left out.
+) -> list[Tensor]:
+    x, w, r, b, lengths = inputs
+    # The first GRU's default is misspelt.
+    ways = {
+        "forward": [False],
+        "foward": [False],
+        "reverse": [True],
+        "bidirectional": [False, True],
+    }
+    passes = chosen("direction", direction, ways)
+    handled("layout", layout, 0, 1)
+    require_rank(x, "X", 3)
+    require_rank(r, "R", 3)
+    x = move_axis(x, 0, 1) if layout else x
+    (steps, batch, features), count = x.shape, len(passes)
+    hidden = r.shape[2] if hidden_size is None else hidden_size
+    require_shape(w, "W", count, gates * hidden, features)
+    require_shape(r, "R", count, gates * hidden, hidden)
+    b = full((count, 2 * gates * hidden), 0, x.dtype) if b is None else b
+    require_shape(b, "B", count, 2 * gates * hidden)
+    shape = (batch, count, hidden) if layout else (count, batch, hidden)
+    starts = [full(shape, 0, x.dtype) if state is None else state for state in initial]
+    for state in starts:
+        require_shape(state, "an initial state", *shape)
+    if lengths is not None:
+        require_shape(lengths, "sequence_lens", batch)
+        lengths = bounded(lengths, steps)
+    functions = _functions(activations or [*usual] * count, activation_alpha, activation_beta)
+    each = len(usual)
+    require(len(functions) >= each * count, f"it needs {each * count} activations")
+
+    def clipped(x: Tensor) -> Tensor:
+        return x if clip is None else between(x, -clip, clip)
+
+    results = []
+    for index, backwards in enumerate(passes):
+        input_bias, bias = equal_parts(part(b, 0, index), 0, 2)
+        own = functions[index * each : (index + 1) * each]
+        cell = cell_of(_Direction(index, swap_last(part(r, 0, index)), bias, own, clipped))
+        projected = biased(dot(x, swap_last(part(w, 0, index))), input_bias, features)
+        states = [part(state, layout, index) for state in starts]
+        results.append(_one_pass(cell, projected, states, lengths, backwards))
+    y, *final = zip(*results, strict=True)
+    outputs = stack(y, 1)
+    return [move_axis(outputs, 2, 0) if layout else outputs, *(stack(s, layout) for s in final)]
+
+
+def _one_pass(
+    cell: _Cell, rows: Tensor, states: Sequence[Tensor], lengths: Tensor | None, backwards: bool
+) -> list[Tensor]:
+    def step(*values: Tensor) -> list[Tensor]:
+        before, time, row = values[:-2], values[-2], values[-1]
+        after = cell(row, *before)
+        if lengths is None:
+            return [*after, after[0]]
+        alive = unsqueeze(time < lengths, 1)
+        kept = [select(alive, new, old) for new, old in zip(after, before, strict=True)]
+        return [*kept, select(alive, after[0], 0)]
+
+    scanned = [iota(rows.shape[0]), rows]
+    final, (y,) = scan_rows(step, states, [flip(x, 0) for x in scanned] if backwards else scanned)
+    if lengths is not None:  # The text gives no last state to an empty sequence.
+        final = [unspecified(state, unsqueeze(equal(lengths, 0), 1)) for state in final]
+    return [flip(y, 0) if backwards else y, *final]
+
+
+@operator("RNN", also=_recur)
+def rnn(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    **options: Any,
+) -> list[Tensor]:
+    def cell_of(way: _Direction) -> _Cell:
+        (f,) = way.functions
+        return lambda row, h: [f(way.clipped(row + dot(h, way.recurrence) + way.bias))]
+
+    return _recur(cell_of, 1, ["Tanh"], [x, w, r, b, lengths], [initial_h], **options)
+
+
+@operator("GRU", also=_recur)
+def gru(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    *,
+    linear_before_reset: int = 0,
+    **options: Any,
+) -> list[Tensor]:
+    def cell_of(way: _Direction) -> _Cell:
+        f, g = way.functions
+        rz, rr, rh = equal_parts(way.recurrence, 1, 3)
+        bz, br, bh = equal_parts(way.bias, 0, 3)
+
+        def cell(row: Tensor, h: Tensor) -> list[Tensor]:
+            xz, xr, xh = equal_parts(row, 1, 3)
+            update = f(way.clipped(xz + dot(h, rz) + bz))
+            reset = f(way.clipped(xr + dot(h, rr) + br))
+            past = reset * (dot(h, rh) + bh) if linear_before_reset else dot(reset * h, rh) + bh
+            return [(1 - update) * g(way.clipped(xh + past)) + update * h]
+
+        return cell
+
+    return _recur(cell_of, 3, ["Sigmoid", "Tanh"], [x, w, r, b, lengths], [initial_h], **options)
+
+
+@operator("LSTM", also=_recur)
+def lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    peepholes: Tensor | None = None,
+    *,
+    input_forget: int = 0,
+    **options: Any,
+) -> list[Tensor]:
+    def cell_of(way: _Direction) -> _Cell:
+        f, g, squash = way.functions
+        peeps: Sequence[Tensor | None] = [None] * 3
+        if peepholes is not None:
+            require_shape(peepholes, "P", r.shape[0], 3 * r.shape[2])
+            peeps = equal_parts(part(peepholes, 0, way.index), 0, 3)
+
+        def gate(total: Tensor, peep: Tensor | None, c: Tensor) -> Tensor:
+            return f(way.clipped(total if peep is None else total + peep * c))
+
+        def cell(row: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
+            i, o, forget, new = equal_parts(row + dot(h, way.recurrence) + way.bias, 1, 4)
+            admitted = gate(i, peeps[0], c)
+            kept = 1 - admitted if input_forget else gate(forget, peeps[2], c)
+            c = kept * c + admitted * g(way.clipped(new))
+            return [gate(o, peeps[1], c) * squash(c), c]
+
+        return cell
+
+    usual = ["Sigmoid", "Tanh", "Tanh"]
+    return _recur(cell_of, 4, usual, [x, w, r, b, lengths], [initial_h, initial_c], **options)
