@@ -43,7 +43,7 @@ class Spec:
 
 
 def split_chain(text: str, names: Collection[str]) -> list[str]:
-    """A plus sign parts links only before a subject's name, for paths and commands have them too."""
+    """Paths and commands have plus signs too, so one counts only before a subject's name."""
     known = "|".join(map(re.escape, names))
     links, start = [], 0
     for found in re.finditer(rf"""'[^']*'|"[^"]*"|(\+)(?=\s*(?:{known})\s*(?:[:,+]|$))""", text):

@@ -14,9 +14,9 @@ Reproducers hold a copy of `load` or `transform`, with whatever it uses in this 
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -44,3 +44,27 @@ class About:
 def quoted(names: Iterable[str]) -> str:
     """Names as a Python list."""
     return json.dumps(list(names))
+
+
+def call(function: str, arguments: Mapping[str, Any]) -> str:
+    """The text of a call on `model`."""
+    shown = (f"{k}={quoted(v) if isinstance(v, list) else v}" for k, v in arguments.items())
+    return f"{function}({', '.join(['model', *shown])})"
+
+
+def in_order(inputs: Mapping[str, Any], graph: Any) -> dict[str, Any]:
+    """The inputs for a runtime that takes only tensors, by position, and freezes defaults."""
+    frozen = {tensor.name for tensor in graph.initializer}
+    if frozen & set(inputs):
+        raise NotImplementedError("it takes an input that has a default as a constant")
+    for value in (*graph.input, *graph.output):
+        if value.type.WhichOneof("value") not in (None, "tensor_type"):
+            raise NotImplementedError(f"it passes only tensors, and {value.name!r} is not one")
+    return {value.name: inputs[value.name] for value in graph.input if value.name not in frozen}
+
+
+def by_name(outputs: Sequence[Any], graph: Any) -> dict[str, Any]:
+    """Outputs that came by position."""
+    if len(outputs) != len(graph.output):
+        raise RuntimeError(f"it gave {len(outputs)} outputs for the model's {len(graph.output)}")
+    return {value.name: output for value, output in zip(graph.output, outputs, strict=True)}

@@ -48,7 +48,8 @@ ABOUT = About(
     always_present=tuple(_LEVELS),
     unsupported=(
         r"^NotImplemented:|is not a registered function/op|Unsupported model IR version"
-        r"|No corresponding Numpy type|only \*guarantees\* support|^InvalidGraph:.*No Op registered for"
+        r"|No corresponding Numpy type|only \*guarantees\* support"
+        r"|^InvalidGraph:.*No Op registered for"
     ),
     pass_groups=tuple(_RULES),
 )

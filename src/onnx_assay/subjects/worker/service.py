@@ -2,8 +2,9 @@
 
 import re
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ class Service:
             "name": about.name,
             "kind": about.kind,
             "passes": own,
-            "known": [*own, *(passes() if options else ()), *about.pass_groups],
+            "known": [*own, *(passes() if own or about.pass_groups else ()), *about.pass_groups],
         }
         if hasattr(self._tool, "describe"):
             return {**found, **self._tool.describe()}
@@ -74,9 +75,17 @@ class Service:
             kept = 0 if request["model"]["large"] else _SESSIONS_KEPT - 1
             while len(self._sessions) > kept:
                 del self._sessions[next(iter(self._sessions))]
-            session = self._call("load", request)
+            session = self._load(request)
         self._sessions[request["session"]] = session
         return _deliver(session(request["inputs"]), request)
+
+    def _load(self, request: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+        with ExitStack() as files:
+            model, extra = files.enter_context(_opened(request["model"], self._tool.ABOUT.takes))
+            session: Callable[[dict[str, Any]], Any]
+            session = self._tool.load(model, request["off"], **request["options"], **extra)
+            weakref.finalize(session, files.pop_all().close)  # It may read its file again.
+        return session
 
     def _observe(self, request: dict[str, Any]) -> Any:
         return _deliver(self._call("observe", request, request["inputs"]), request)

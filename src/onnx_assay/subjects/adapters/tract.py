@@ -1,0 +1,70 @@
+"""tract. Sizes stay symbolic where it can load the model so, and are pinned to the inputs' if not."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from . import About, by_name, in_order
+
+ABOUT = About(
+    "tract",
+    "runtime",
+    module="tract",
+    distribution="tract",
+    extra="tract",
+    takes="path",
+    options={"shapes": ("either", "dynamic", "static")},
+    unsupported=r"Unimplemented\(|[Uu]nsupported|[Nn]ot supported|[Uu]nknown (Datum|data) ?[Tt]ype",
+)
+
+
+def load(path: str, off: Sequence[str], shapes: str = "either") -> Callable[[Any], Any]:
+    import onnx
+    import tract
+
+    graph = onnx.load(path, "protobuf", load_external_data=False).graph
+
+    @lru_cache(4)
+    def build(facts: tuple[str, ...]) -> Any:
+        model = tract.onnx().load(path)
+        for index, fact in enumerate(facts):
+            model.set_input_fact(index, fact)
+        for index in range(model.output_count() if facts else 0):
+            model.set_output_fact(index, None)
+        return model.into_model().into_runnable()
+
+    symbolic = None
+    try:
+        symbolic = None if shapes == "static" else build(())
+    except tract.TractError:
+        if shapes == "dynamic":
+            raise
+
+    def run(inputs: dict[str, Any]) -> dict[str, Any]:
+        arrays = list(in_order(inputs, graph).values())
+        facts = tuple(map(_fact, arrays))
+        outputs = (symbolic or build(facts)).run([array.copy() for array in arrays])
+        return by_name(list(map(_to_array, outputs)), graph)
+
+    return run
+
+
+def _fact(array: Any) -> str:
+    if array.dtype.kind not in "biuf" or array.dtype.type.__module__ != "numpy":
+        raise NotImplementedError(f"its Python interface takes no {array.dtype} array")
+    kind = "bool" if array.dtype == np.bool_ else f"{array.dtype.kind}{8 * array.itemsize}"
+    return ",".join([*map(str, array.shape), kind])
+
+
+def _to_array(tensor: Any) -> Any:
+    import tract
+
+    try:
+        tensor.datum_type()
+    except (tract.TractError, ValueError) as error:
+        if "TDim" not in str(error) and not tensor.dump().partition(" ")[0].endswith("TDim"):
+            raise NotImplementedError(f"its Python interface cannot return this: {error}") from None
+        tensor = tensor.convert_to(tract.DatumType.I64)  # Sizes have a type that numpy lacks.
+    return tensor.to_numpy()

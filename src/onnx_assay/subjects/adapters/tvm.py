@@ -1,0 +1,96 @@
+"""TVM, through its Relax importer and virtual machine."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from . import About, by_name, in_order, quoted
+
+ABOUT = About(
+    "tvm",
+    "runtime",
+    module="tvm.relax.frontend.onnx",
+    distribution="apache-tvm",
+    extra="tvm",
+    options={
+        "target": ("llvm", "c", "cuda"),
+        "mode": ("bytecode", "compiled"),
+        "shapes": ("dynamic", "static"),
+    },
+    variant="target",
+    always_present=("llvm",),
+    unsupported=r"^OpNotImplemented|[Nn]ot (yet |currently )?supported|[Uu]nsupported",
+)
+
+# The optional ones of the default pipeline. Without any other, no model can be built.
+_PASSES = ("RewriteDataflowReshape", "StaticPlanBlockMemory", "KillAfterLastUse")
+
+
+def passes(**options: str) -> list[str]:
+    return list(_PASSES)
+
+
+def load(
+    model: Any,
+    off: Sequence[str],
+    target: str = "llvm",
+    mode: str = "bytecode",
+    shapes: str = "dynamic",
+) -> Callable[[Any], Any]:
+    import tvm
+    from tvm import relax
+    from tvm.relax.frontend.onnx import from_onnx
+
+    device = tvm.cuda() if target == "cuda" else tvm.cpu()
+    _name_free_sizes(model.graph)
+
+    @lru_cache(4)
+    def build(sizes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
+        module = from_onnx(model, {name: list(shape) for name, shape in sizes})
+        module = relax.transform.DecomposeOpsForInference()(module)
+        with tvm.transform.PassContext(disabled_pass=list(off)):
+            executable = relax.build(module, target, exec_mode=mode)
+        return relax.VirtualMachine(executable, device)
+
+    def run(inputs: dict[str, Any]) -> dict[str, Any]:
+        given = in_order(inputs, model.graph)
+        if any(array.dtype == object for array in given.values()):
+            raise NotImplementedError("it has no tensors of strings")
+        sizes = tuple((name, array.shape) for name, array in given.items() if shapes == "static")
+        result = build(sizes)["main"](*(tvm.runtime.tensor(x, device) for x in given.values()))
+        outputs = list(result) if len(model.graph.output) > 1 else [result]
+        return by_name(list(map(_to_array, outputs)), model.graph)
+
+    return run
+
+
+def _name_free_sizes(graph: Any) -> None:
+    """The importer takes all the sizes that have no name to be one size."""
+    sizes = (size for value in graph.input for size in value.type.tensor_type.shape.dim)
+    for index, size in enumerate(sizes):
+        if size.dim_param in ("", "?") and (not size.HasField("dim_value") or size.dim_value < 0):
+            size.dim_param = f"free_size_{index}"
+
+
+def _to_array(value: Any) -> Any:
+    """A shape or a number may come back as itself, and not as a tensor."""
+    if hasattr(value, "numpy"):
+        return value.numpy()
+    return np.array(value) if isinstance(value, int | float) else np.array(list(value), np.int64)
+
+
+def verify(target: str = "llvm", mode: str = "bytecode", **options: str) -> None:
+    import tvm
+
+    if target == "c" and mode == "compiled":
+        raise ValueError("the target c has only mode=bytecode")
+    if target == "cuda" and not (tvm.runtime.enabled("cuda") and tvm.cuda().exist):
+        raise ValueError("the target cuda needs a GPU, and a build of TVM for it")
+
+
+def workaround(off: Sequence[str], **options: str) -> str:
+    return (
+        f"with tvm.transform.PassContext(disabled_pass={quoted(off)}): relax.build(module, target)"
+    )
