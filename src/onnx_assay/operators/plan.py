@@ -135,7 +135,15 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
         attributes = {key: defaults[key] for key in rule.attributes & defaults.keys()} | attributes
         if rule.takes_call:
             attributes["call"] = Call(version, outputs)
+        # Validation holds the nodes of the standard's operators to their schemas.
+        if not _has_schema(domain, node.op_type, opset) and (
+            misfit := rule.misfit(inputs, {**attributes, **bodies})
+        ):
+            rule, gap = None, f"the rule for {name} does not fit this node: {misfit}"
     return Step(node, inputs, outputs, reads, opset, rule, attributes, bodies, gap)
+
+
+_has_schema = cache(lambda domain, name, opset: onnx.defs.has(name, opset, domain))
 
 
 @cache

@@ -2,13 +2,13 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import onnx
 
-from onnx_assay.core.tensor import Value
+from onnx_assay.core.tensor import Tensor, Value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -46,6 +46,19 @@ class Rule:
     takes_call: bool
     from_function_body: bool = False
     """It is the standard's function body, so it cannot vouch for that body. No built-in rule is."""
+
+    def misfit(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str | None:
+        """Why it cannot take inputs of these names and these attributes, if it cannot."""
+        signature = inspect.signature(self.function)
+        try:
+            given = signature.bind(*inputs, **attributes).arguments
+        except TypeError as error:
+            return str(error)
+        for name, parameter in signature.parameters.items():
+            needed = parameter.default is parameter.empty and parameter.annotation is Tensor
+            if needed and given.get(name) == "":
+                return f"its input {name!r} is left out"
+        return None
 
 
 RULES: dict[tuple[str, str], dict[int, Rule]] = defaultdict(dict)

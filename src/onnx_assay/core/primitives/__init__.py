@@ -72,6 +72,7 @@ from onnx_assay.core.primitives.reductions import (
 )
 from onnx_assay.core.primitives.shapes import broadcast_shapes, normal_axes, normal_axis, with_size
 from onnx_assay.core.primitives.sliding import window_max, window_sum, windows
+from onnx_assay.core.primitives.special import determinant, fourier, probit, running_log_sum
 from onnx_assay.core.reading import (
     branch,
     from_sizes,
@@ -107,6 +108,7 @@ __all__ = [
     "convolve_transposed",
     "cos",
     "cosh",
+    "determinant",
     "dot",
     "draw_normal",
     "draw_uniform",
@@ -116,6 +118,7 @@ __all__ = [
     "expm1",
     "flip",
     "floor",
+    "fourier",
     "from_sizes",
     "full",
     "inexact",
@@ -135,6 +138,7 @@ __all__ = [
     "numbers",
     "pad",
     "power",
+    "probit",
     "reduce_max",
     "reduce_min",
     "reduce_product",
@@ -143,6 +147,7 @@ __all__ = [
     "require",
     "reshape",
     "round_even",
+    "running_log_sum",
     "running_product",
     "running_sum",
     "scatter",

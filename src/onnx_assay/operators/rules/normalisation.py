@@ -190,12 +190,15 @@ def rms_norm(
 
 
 @operator("MeanVarianceNormalization")
-def mean_variance_norm(x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9) -> Tensor:
+def mean_variance_norm(
+    x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9, call: Call
+) -> Tensor:
     wide, which = widened(x), axes or range(x.rank)
     centre = mean(wide, which)
     centred = wide - centre
-    # The operator is defined by E[x²] − E[x]², which cancels.
-    variance = inexact(mean(centred * centred, which), absolute=lambda: 2 * centre * centre)
+    variance = mean(centred * centred, which)
+    if call.version < 29:  # It is then defined as E[x²] − E[x]², which cancels.
+        variance = inexact(variance, absolute=lambda: 2 * centre * centre)
     return convert(centred / (sqrt(variance) + epsilon), x.dtype)
 
 

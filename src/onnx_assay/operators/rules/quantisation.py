@@ -19,7 +19,6 @@ from onnx_assay.core.primitives import (
     round_even,
     select,
     take,
-    unspecified,
     unsqueeze,
     with_size,
 )
@@ -117,11 +116,9 @@ def dequantise(
 def quantise_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low = minimum(reduce_min(x, range(x.rank)), 0)
     span = maximum(reduce_max(x, range(x.rank)), 0) - low
-    # The formula divides 0 by 0 for a tensor of zeros, whose levels are 0 at any scale.
-    blank = equal(span, 0)
-    scale = rounded(select(blank, 1, rounded(span) / 255))
+    scale = rounded(select(equal(span, 0), 1, rounded(span) / 255))
     zero = to_levels(rounded(-low / scale), constant(0, UINT8))
-    return quantise(x, scale, zero), unspecified(scale, blank), zero
+    return quantise(x, scale, zero), scale, zero
 
 
 def _by_row(parameter: Tensor | None, a: Tensor) -> Tensor | None:

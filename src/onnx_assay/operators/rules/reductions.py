@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from onnx_assay.core.dtypes import BOOL
+from onnx_assay.core.dtypes import BOOL, INT64
 from onnx_assay.core.primitives import (
     absolute,
     argmax,
@@ -12,11 +12,16 @@ from onnx_assay.core.primitives import (
     argsort,
     constant,
     convert,
+    equal,
     exp,
     flip,
     inexact,
     integers_in,
+    iota,
     log,
+    maximum,
+    move_axis,
+    nonzero,
     normal_axes,
     normal_axis,
     reduce_max,
@@ -24,11 +29,14 @@ from onnx_assay.core.primitives import (
     reduce_product,
     reduce_sum,
     require,
+    reshape,
+    running_log_sum,
     running_product,
     running_sum,
     slice_axis,
     sqrt,
     squeeze,
+    take,
     take_along,
     unordered,
     unspecified,
@@ -38,8 +46,10 @@ from onnx_assay.core.sizes import Size, known, product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.operands import (
     between,
+    flat,
     in_floats,
     number,
+    part,
     require_shape,
     size_in,
     widened,
@@ -153,3 +163,30 @@ def top_by_attribute(
 def top(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> Sequence[Tensor]:
     require_shape(k, "K", 1)
     return top_by_attribute(x, k=size_in(k, "K"), axis=axis, largest=largest, sorted=sorted)
+
+
+@operator("LogCumSumExp")
+def cumulative_log_sum(x: Tensor, *, axis: int) -> Tensor:
+    return convert(running_log_sum(widened(x), axis=normal_axis(axis, x.rank)), x.dtype)
+
+
+@operator("Unique")
+def unique(x: Tensor, *, sorted: int, axis: int | None = None) -> list[Tensor]:
+    x, axis = (flat(x), 0) if axis is None else (x, normal_axis(axis, x.rank))
+    count = x.shape[axis]
+    rows = reshape(move_axis(x, axis, 0), (count, product(with_size(x.shape, axis))))
+    order = iota(count)
+    for column in reversed(range(rows.shape[1])):
+        order = take(order, argsort(take(part(rows, 1, column), order, 0), 0), 0)
+    rows = take(rows, order, 0)
+    differs = ~equal(rows, take(rows, maximum(iota(count) - 1, 0), 0))
+    opens = reduce_max(differs, [1]) | equal(iota(count), 0)
+    starts = squeeze(nonzero(opens), 0)
+    first = take(order, starts, 0)
+    inverse = take(running_sum(convert(opens, INT64), 0) - 1, argsort(order, 0), 0)
+    counts = pad_or_crop(starts, [-1], [1], number(count)) - starts
+    if not sorted:
+        appearance = argsort(first, 0)
+        first, counts = take(first, appearance, 0), take(counts, appearance, 0)
+        inverse = take(argsort(appearance, 0), inverse, 0)
+    return [take(x, first, axis), first, inverse, counts]
