@@ -8,7 +8,7 @@ import re
 from collections import ChainMap
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, defs, helper
@@ -188,12 +188,14 @@ def _check_signature(node: NodeProto, schema: defs.OpSchema) -> None:
         raise ModelError("it has two attributes of one name.")
     known = schema.attributes
     for name, code in given.items():
-        if name in known and code != int(known[name].type):
-            actual = AttributeProto.AttributeType.Name(code)
-            raise ModelError(f"attribute {name!r} is {actual} and must be {known[name].type.name}.")
-        if name not in known and not str(name).startswith("__"):
-            if schema.name != "LayerNormalization":  # Its schema allows any attribute.
-                raise ModelError(f"{operator} has no attribute {name!r}.")
+        if name in known:
+            needed: Any = known[name].type
+            if code != int(needed):
+                actual = AttributeProto.AttributeType.Name(code)
+                raise ModelError(f"attribute {name!r} is {actual} and must be {needed.name}.")
+        # The schema of LayerNormalization allows any attribute.
+        elif not str(name).startswith("__") and schema.name != "LayerNormalization":
+            raise ModelError(f"{operator} has no attribute {name!r}.")
     for name, formal_attribute in known.items():
         if formal_attribute.required and name not in given:
             raise ModelError(f"it lacks the attribute {name!r}, which {operator} requires.")

@@ -117,7 +117,7 @@ def decode(tensor: TensorProto, external: Data | None = None) -> Data:
             )
         elif dtype.bits in (2, 4) and len(tensor.int32_data) == math.prod(tensor.dims) > 1:
             codes = np.array(tensor.int32_data) & (2**dtype.bits - 1)
-            return codes.astype(np.uint8).view(dtype.numpy).reshape(tensor.dims)
+            return np.asarray(codes, np.uint8).view(dtype.numpy).reshape(tensor.dims)
         return numpy_helper.to_array(tensor)
     except ValueError as error:
         raise ModelError(f"tensor {tensor.name!r} cannot be read: {error}") from None

@@ -26,8 +26,8 @@ from onnx_assay.models.graphs import (
 from onnx_assay.models.inlining import inline_functions
 from onnx_assay.models.model import Model
 from onnx_assay.models.ordering import sort_in_place
-from onnx_assay.models.tensors import check_tensor
 from onnx_assay.models.signatures import check_types
+from onnx_assay.models.tensors import check_tensor
 
 
 class _Undefined(ModelError):
@@ -40,7 +40,7 @@ def validate(model: Model, source: Model | None = None) -> Model:
     `source` is the model that a transform made it from, whose functions it may not lose.
     """
     try:
-        model = _with_sound_names(model)
+        model = _with_sound_names(_with_distinct_initializers(model))
         if source is not None and (dropped := dropped_functions(model, source)):
             raise ModelError(f"it calls {', '.join(dropped)}, whose definition was dropped.")
         for tensor in all_tensors(model.proto):
@@ -60,6 +60,24 @@ def dropped_functions(result: Model, source: Model) -> list[str]:
     bodies = (result.proto.graph, *result.proto.functions) if lost else ()
     called = {callee(node) for body in bodies for node in all_nodes(body)}
     return sorted(f"{domain}.{name}" for domain, name, _ in called & lost)
+
+
+def _with_distinct_initializers(model: Model) -> Model:
+    """Of the main graph's initializers with one name, ONNX Runtime takes the last and goes on."""
+    names = [tensor.name for tensor in model.proto.graph.initializer]
+    last = {name: index for index, name in enumerate(names)}
+    if len(last) == len(names):
+        return model
+    proto = ModelProto()
+    proto.CopyFrom(model.proto)
+    shadowed = [index for index, name in enumerate(names) if index != last[name]]
+    for index in reversed(shadowed):
+        del proto.graph.initializer[index]
+    warning = (
+        f"{model.label} defines the initializer {names[shadowed[0]]!r} more than once, which "
+        "ONNX's checker refuses. The last definition is used, as in ONNX Runtime."
+    )
+    return replace(model.with_proto(proto), warnings=(*model.warnings, warning))
 
 
 def _with_sound_names(model: Model) -> Model:

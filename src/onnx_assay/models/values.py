@@ -153,12 +153,10 @@ def _to_proto(value: Any, kind: TypeProto) -> Any:
         if value is None:
             return OptionalProto()
         held = _to_proto(value, kind.optional_type.elem_type)
-        role = _role(held)
-        return OptionalProto(elem_type=role.upper(), **{f"{role}_value": held})
+        return _holding(OptionalProto, _role(held), "value", held)
     if isinstance(value, list):
         items = [_to_proto(item, kind.sequence_type.elem_type) for item in value]
-        role = _role(items[0]) if items else "tensor"
-        return SequenceProto(elem_type=role.upper(), **{f"{role}_values": items})
+        return _holding(SequenceProto, _role(items[0]) if items else "tensor", "values", items)
     if isinstance(value, dict):
         key_type = kind.map_type.key_type
         proto = MapProto(key_type=key_type, values=_to_proto(list(value.values()), TypeProto()))
@@ -168,6 +166,11 @@ def _to_proto(value: Any, kind: TypeProto) -> Any:
             proto.keys.extend(value)
         return proto
     return numpy_helper.from_array(np.asarray(value))
+
+
+def _holding(container: Any, role: str, field: str, content: Any) -> Any:
+    code = container.DataType.Value(role.upper())
+    return container(elem_type=code, **{f"{role}_{field}": content})
 
 
 def _role(proto: object) -> str:

@@ -63,7 +63,7 @@ class Worker:
                 stderr=self._errors,
                 pass_fds=[theirs.fileno()],
                 cwd=launch.folder,
-                env={**os.environ, **NO_USAGE_REPORTS, "TMPDIR": root},
+                env={**os.environ, **NO_USAGE_REPORTS, "TMPDIR": root, "RUST_BACKTRACE": "0"},
                 start_new_session=True,
             )
         except OSError as error:

@@ -71,7 +71,7 @@ def _session(
     entries = {"session.intra_op.allow_spinning": "0", "session.inter_op.allow_spinning": "0"}
     if folder:
         entries["session.model_external_initializers_file_folder_path"] = folder
-    entries.update(entry.split("=", 1) for entry in config)
+    entries.update(entry.partition("=")[::2] for entry in config)
     for key, value in entries.items():
         if key.startswith("provider."):
             provider_options[key.removeprefix("provider.")] = value

@@ -1,4 +1,4 @@
-"""tract. Sizes stay symbolic where it can load the model so, and are pinned to the inputs' if not."""
+"""tract. Sizes stay symbolic if it can load the model so, and are otherwise the inputs' own."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache

@@ -1,7 +1,10 @@
 """TVM, through its Relax importer and virtual machine."""
 
+import copy
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -44,24 +47,29 @@ def load(
     from tvm.relax.frontend.onnx import from_onnx
 
     device = tvm.cuda() if target == "cuda" else tvm.cpu()
+    graph = model.graph
+    model = copy.deepcopy(model)
     _name_free_sizes(model.graph)
+    if target != "llvm":
+        _use_identifiers(model.graph, defaultdict(map("v{}".format, count()).__next__))
+    names = {old.name: new.name for old, new in zip(graph.input, model.graph.input, strict=True)}
 
     @lru_cache(4)
     def build(sizes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
-        module = from_onnx(model, {name: list(shape) for name, shape in sizes})
+        module = from_onnx(model, {names[name]: list(shape) for name, shape in sizes})
         module = relax.transform.DecomposeOpsForInference()(module)
         with tvm.transform.PassContext(disabled_pass=list(off)):
             executable = relax.build(module, target, exec_mode=mode)
         return relax.VirtualMachine(executable, device)
 
     def run(inputs: dict[str, Any]) -> dict[str, Any]:
-        given = in_order(inputs, model.graph)
+        given = in_order(inputs, graph)
         if any(array.dtype == object for array in given.values()):
             raise NotImplementedError("it has no tensors of strings")
         sizes = tuple((name, array.shape) for name, array in given.items() if shapes == "static")
         result = build(sizes)["main"](*(tvm.runtime.tensor(x, device) for x in given.values()))
-        outputs = list(result) if len(model.graph.output) > 1 else [result]
-        return by_name(list(map(_to_array, outputs)), model.graph)
+        outputs = list(result) if len(graph.output) > 1 else [result]
+        return by_name(list(map(_to_array, outputs)), graph)
 
     return run
 
@@ -72,6 +80,24 @@ def _name_free_sizes(graph: Any) -> None:
     for index, size in enumerate(sizes):
         if size.dim_param in ("", "?") and (not size.HasField("dim_value") or size.dim_value < 0):
             size.dim_param = f"free_size_{index}"
+
+
+def _use_identifiers(graph: Any, names: dict[str, str]) -> None:
+    """For these targets TVM writes a model's names into source code, unescaped, and compiles it."""
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        value.name = names[value.name]
+        for size in value.type.tensor_type.shape.dim:
+            if size.dim_param:
+                size.dim_param = names[f"size {size.dim_param}"] + "_size"
+    for tensor in graph.initializer:
+        tensor.name = names[tensor.name]
+    for node in graph.node:
+        node.name = ""
+        node.input[:] = [name and names[name] for name in node.input]
+        node.output[:] = [name and names[name] for name in node.output]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _use_identifiers(attribute.g, names)
 
 
 def _to_array(value: Any) -> Any:

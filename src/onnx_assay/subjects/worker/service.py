@@ -1,6 +1,7 @@
 """Answering one request with one tool, in a worker or in the caller's process."""
 
 import re
+import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
@@ -50,7 +51,7 @@ class Service:
         about, options = self._tool.ABOUT, request["options"]
         if hasattr(self._tool, "verify"):
             self._tool.verify(**options)
-        passes = getattr(self._tool, "passes", lambda **options: [])
+        passes: Any = getattr(self._tool, "passes", lambda **options: [])
         own = list(passes(**options))
         found = {
             "name": about.name,
@@ -79,10 +80,9 @@ class Service:
         self._sessions[request["session"]] = session
         return _deliver(session(request["inputs"]), request)
 
-    def _load(self, request: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+    def _load(self, request: dict[str, Any]) -> Any:
         with ExitStack() as files:
             model, extra = files.enter_context(_opened(request["model"], self._tool.ABOUT.takes))
-            session: Callable[[dict[str, Any]], Any]
             session = self._tool.load(model, request["off"], **request["options"], **extra)
             weakref.finalize(session, files.pop_all().close)  # It may read its file again.
         return session
@@ -123,9 +123,9 @@ def _opened(stored: dict[str, Any], form: str) -> Iterator[tuple[Any, dict[str, 
     elif form == "path":
         with tempfile.TemporaryDirectory() as temporary:
             for location in stored["locations"]:
-                link = Path(temporary, location)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(Path(folder, location))
+                # These tools read weights only from the folder of the model's own file.
+                Path(temporary, location).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(Path(folder, location), Path(temporary, location))
             with tempfile.NamedTemporaryFile(suffix=".onnx", dir=temporary) as file:
                 file.write(source)
                 file.flush()
