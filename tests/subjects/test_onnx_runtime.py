@@ -78,13 +78,12 @@ def test_it_shows_the_graph_and_passes_of_each_level():
 
 
 def test_session_options_take_effect():
-    model = models.load("g (float[N] x) => (int64[1] y) { y = Shape(x) }")
     fused = models.load(FUSABLE)
     entry = {"optimization.disable_specified_optimizers": "MatmulTransposeFusion"}
     assert "FusedMatMul" not in operators(resolve("ort", session_options=entry).optimized(fused))
     handle = resolve("ort").configured({"graph_optimization_level": 0, "enable_mem_reuse": False})
     assert operators(handle.optimized(fused)) == operators(fused)
-    assert resolve(handle.spec).run(model, {"x": np.zeros(4, np.float32)})["y"] == [4]
+    assert operators(resolve(handle.spec).optimized(fused)) == operators(fused)
 
 
 @needs("ort")

@@ -65,12 +65,11 @@ def inline_functions(model: Model) -> Model:
     """
     if not model.proto.functions:
         return model
-    functions = {
-        key: function
-        for function in model.proto.functions
+    functions = {function_key(function): function for function in model.proto.functions}
+    for domain, name, overload in list(functions):
         # A function under the name of a standard operator is only a fallback for it.
-        if not find_schema((key := function_key(function))[1], key[0], model.opsets.get(key[0], 0))
-    }
+        if defs.has(name, domain) and find_schema(name, domain, model.opsets.get(domain, 0)):
+            del functions[domain, name, overload]
     _check_size(model.proto.graph, functions)
     if model not in _inlined:
         proto = ModelProto()

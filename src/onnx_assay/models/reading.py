@@ -113,12 +113,13 @@ def _parse(content: bytes, form: str, label: str) -> ModelProto:
 
 
 def _parse_text(text: str, label: str) -> ModelProto:
+    text = re.sub("\r\n?", "\n", text)
     # ONNX's parser recurses in C++, where running out of stack ends the process.
     brackets = re.sub(r'"(?:[^"\\]|\\.)*"|#.*|[^(){}"#]+', "", text)
     depth = max(accumulate(1 if mark in "({" else -1 for mark in brackets), default=0)
     enforce("nesting_depth", depth, f"{label} nests {depth} deep")
     try:
-        proto = onnx.parser.parse_model(text.replace("\r\n", "\n"))
+        proto = onnx.parser.parse_model(text)
     except (onnx.parser.ParseError, DecodeError, ValueError, IndexError, RuntimeError) as error:
         cause = error.args[0]
         cause = cause.decode(errors="replace") if isinstance(cause, bytes) else str(error)

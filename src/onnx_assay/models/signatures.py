@@ -186,6 +186,8 @@ def _check_signature(node: NodeProto, schema: defs.OpSchema) -> None:
     given = {attribute.name: attribute.type for attribute in node.attribute}
     if len(given) < len(node.attribute):
         raise ModelError("it has two attributes of one name.")
+    if schema.name == "Constant" and len(given) != 1:
+        raise ModelError(f"it has {len(given)} values, and must have one.")
     known = schema.attributes
     for name, code in given.items():
         if name in known:

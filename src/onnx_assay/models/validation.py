@@ -4,7 +4,7 @@ Shapes are left to the oracle, which knows them exactly. The ones that files dec
 stale, and ONNX's inference of them refuses some valid models.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from onnx import FunctionProto, GraphProto, ModelProto
@@ -13,6 +13,7 @@ from onnx_assay.core.errors import LimitError, ModelError
 from onnx_assay.core.limits import enforce
 from onnx_assay.models.graphs import (
     Body,
+    all_graphs,
     all_nodes,
     all_tensors,
     callee,
@@ -99,6 +100,8 @@ def _check_structure(proto: ModelProto) -> None:
         raise ModelError("its graph has no outputs." if proto.graph.node else "it has no graph.")
     if proto.ir_version < 1:
         raise ModelError("it has no ir_version.")
+    if not _is_text(*_other_names(proto)):
+        raise ModelError("it has a name that is not UTF-8.")
     _check_body(proto.graph, [], versions(proto.opset_import))
     _require_distinct("function", (":".join(map(str, function_key(f))) for f in proto.functions))
     for function in proto.functions:
@@ -138,6 +141,20 @@ def _check_body(body: Body, outer: list[set[str]], opsets: dict[str, int]) -> No
     for name in outputs:
         if name not in local:
             raise ModelError(f"no node of {body.name!r} writes its output {name!r}.")
+
+
+def _other_names(proto: ModelProto) -> Iterator[str]:
+    """The names that are not a node's, or those of its inputs and outputs."""
+    yield from (entry.domain for entry in proto.opset_import)
+    for function in proto.functions:
+        yield from (entry.domain for entry in function.opset_import)
+        yield from (function.name, function.domain, function.overload, *function.attribute)
+        yield from (attribute.name for node in all_nodes(function) for attribute in node.attribute)
+    for body in (proto.graph, *proto.functions):
+        for graph in all_graphs(body):
+            for value in (*graph.input, *graph.output, *graph.value_info):
+                yield value.name
+                yield from (size.dim_param for size in value.type.tensor_type.shape.dim)
 
 
 def _is_text(*names: object) -> bool:

@@ -47,7 +47,7 @@ def _read(path: Path, model: Model) -> Mapping[str, Any]:
     with path.open("rb") as file:
         match path.suffix.lower():
             case ".json":
-                given = json.load(file)
+                given = json.load(file, object_pairs_hook=_without_repeats)
                 return given if isinstance(given, dict) else {"arr_0": given}
             case ".npy":
                 return {"arr_0": _read_array(file)}
@@ -58,6 +58,15 @@ def _read(path: Path, model: Model) -> Mapping[str, Any]:
                         for name in archive.namelist()
                     }
     raise InputError("inputs are a .npz, .npy or .json file, or a test_data_set folder.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in given:
+            raise InputError(f"{name!r} is given twice.")
+        given[name] = value
+    return given
 
 
 def _read_array(file: IO[bytes]) -> Data:

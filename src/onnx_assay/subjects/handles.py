@@ -135,10 +135,9 @@ class RuntimeHandle(Handle):
         """The graph that the runtime really runs, unvalidated. None if it has no way to show it."""
         if not hasattr(self.adapter, "optimize"):
             return None
-        size = model.path.stat().st_size if model.path else model.proto.ByteSize()
         folder = scratch.folder()
         target = folder / "model.onnx"
-        apart = size > _WEIGHTS_APART or model.has_external_data
+        apart = model.has_external_data or model.proto.ByteSize() > _WEIGHTS_APART
         self._ask("optimize", model, target=str(target), apart=apart)
         proto = ModelProto.FromString(target.read_bytes())
         return Model(proto, folder if apart else None, label=f"the graph that {self.spec} runs")

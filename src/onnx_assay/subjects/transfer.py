@@ -21,16 +21,18 @@ _LARGE = 2**28
 
 def stored(model: Model) -> dict[str, Any]:
     """A model's file or else its bytes, and the folder that holds its external data."""
+    # Some tools choose their reader by the suffix.
+    path = model.path if model.path and model.path.match("*.onnx") and model.path.exists() else None
     if not model.has_external_data:
-        source = str(model.path) if model.path else model.proto.SerializeToString()
-        size = model.path.stat().st_size if model.path else len(source)
+        source = str(path) if path else model.proto.SerializeToString()
+        size = path.stat().st_size if path else len(source)
         return {"source": source, "folder": "", "locations": [], "large": size > _LARGE}
     # Tools refuse to follow links, which model caches are made of, so they get the real files.
     proto = ModelProto()
     proto.CopyFrom(model.proto)
     files = [(t, locate(t, model.folder).file) for t in all_tensors(proto) if is_external(t)]
     folder = Path(os.path.commonpath([file.parent for _, file in files]))
-    unchanged = model.path is not None and folder == model.path.parent.resolve()
+    unchanged = path is not None and folder == path.parent.resolve()
     for tensor, file in files:
         for entry in tensor.external_data:
             if entry.key == "location":
@@ -39,7 +41,7 @@ def stored(model: Model) -> dict[str, Any]:
                 entry.value = location
     distinct = {file for _, file in files}
     return {
-        "source": str(model.path) if unchanged else proto.SerializeToString(),
+        "source": str(path) if unchanged else proto.SerializeToString(),
         "folder": str(folder),
         "locations": [str(file.relative_to(folder)) for file in distinct],
         "large": sum(file.stat().st_size for file in distinct) > _LARGE,
