@@ -35,6 +35,17 @@ def test_names_free_sizes_scalars_and_shapes_survive(spec):
         assert outputs["size"].dtype == np.int64
 
 
+@each("ort", "onnx-reference")
+def test_an_optional_comes_back_as_what_it_holds(spec, inputs):
+    model = models.load(f"""{HEADER}
+        g (float[3] x) => (optional(float[3]) y, optional(seq(float[3])) z) {{
+        y = Optional(x)  items = SequenceConstruct(x)  z = Optional(items)
+    }}""")
+    outputs = resolve(spec).run(model, inputs)
+    assert outputs["y"].tolist() == [1, 2, 3]
+    assert [item.tolist() for item in outputs["z"]] == [[1, 2, 3]]
+
+
 @each_runtime
 def test_an_unknown_operator_is_unsupported(spec, inputs):
     model = models.load(f"{HEADER} g (float[3] x) => (float[3] y) {{ y = nobody.Knows(x) }}")

@@ -8,6 +8,8 @@ import pytest
 
 from onnx_assay import models
 from onnx_assay.subjects import SubjectUnsupported, resolve
+from onnx_assay.subjects.adapters import ort
+from onnx_assay.subjects.worker.service import Service
 from tests.known_cases import known_case, needs
 
 FUSABLE = """g (float[3,2] a, float[3,2] b) => (float[2,2] y) {
@@ -67,6 +69,17 @@ def test_a_missing_kernel_operator_or_opset_is_unsupported(text):
     model = models.load(text)
     with pytest.raises(SubjectUnsupported):
         resolve("ort").run(model, models.conform_inputs({"x": [2]}, model))
+
+
+def test_a_kernel_that_is_missing_only_after_optimisation_is_a_failure(monkeypatch):
+    def session(model, off, level):
+        if level != "none":
+            raise type("NotImplemented", (Exception,), {})("no kernel for Fused")
+
+    monkeypatch.setattr(ort, "_session", session)
+    with pytest.raises(RuntimeError, match="an optimiser made a node that has no kernel") as caught:
+        ort.load(b"", (), level="all")
+    assert Service(ort).classify(caught.value)["problem"] == "error"
 
 
 def test_it_shows_the_graph_and_passes_of_each_level():

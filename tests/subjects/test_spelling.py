@@ -4,6 +4,7 @@ import pytest
 
 from onnx_assay.core.errors import OptionError
 from onnx_assay.subjects import Chain, catalog, installed_subjects, resolve
+from tests.known_cases import needs
 from tests.subjects import fakes
 
 
@@ -55,6 +56,12 @@ def test_the_canonical_spelling_resolves_to_itself(given, canonical):
 def test_a_bad_subject_is_refused(given, words):
     with pytest.raises(OptionError, match=words):
         resolve(given)
+
+
+@needs("tvm")
+def test_a_mode_that_a_target_lacks_is_refused():
+    with pytest.raises(OptionError, match="only mode=bytecode"):
+        resolve("tvm:c,mode=compiled")
 
 
 def test_a_missing_tool_gets_its_install_command(monkeypatch):

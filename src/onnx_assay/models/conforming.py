@@ -122,14 +122,18 @@ def _cast(value: Any, dtype: DType, what: str) -> Data:
             whole = dtype.is_integer and all(isinstance(number, int) for number in numbers)
             array = np.array(numbers, object if whole else None).reshape(array.shape)
         return _cast_numbers(array, dtype, what)
-    except (ValueError, TypeError, KeyError, OverflowError, RuntimeError):
+    except KeyError as error:
+        raise InputError(f"{what} holds {error}, which is not a number.") from None
+    except (ValueError, TypeError, OverflowError, RuntimeError):
         raise InputError(f"{what} is not a rectangular array of {dtype} values.") from None
 
 
 def _number(item: Any) -> Any:
     if isinstance(item, str):
         return _SPECIAL[item.lower().replace("infinity", "inf")]
-    if item is None or np.ndim(item):
+    if item is None:
+        raise KeyError(item)
+    if np.ndim(item):
         raise ValueError
     return item
 

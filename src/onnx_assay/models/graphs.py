@@ -12,6 +12,7 @@ from onnx import (
     ModelProto,
     NodeProto,
     OperatorSetIdProto,
+    SparseTensorProto,
     TensorProto,
     defs,
 )
@@ -64,6 +65,11 @@ def subgraphs(node: NodeProto) -> list[GraphProto]:
     return found
 
 
+def bodies(proto: ModelProto) -> list[Body]:
+    """A model's main graph and its functions."""
+    return [proto.graph, *proto.functions]
+
+
 def all_nodes(graph: Body) -> Iterator[NodeProto]:
     """Every node, each before those of its subgraphs."""
     for node in graph.node:
@@ -83,8 +89,8 @@ def all_graphs(graph: Body) -> Iterator[GraphProto]:
 def all_tensors(proto: ModelProto) -> Iterator[TensorProto]:
     """Every stored tensor: initializers and attributes, and the parts of sparse ones."""
     attributes = [default for function in proto.functions for default in function.attribute_proto]
-    sparse = []
-    for body in (proto.graph, *proto.functions):
+    sparse: list[SparseTensorProto] = []
+    for body in bodies(proto):
         graphs = [body] if isinstance(body, GraphProto) else []
         for node in all_nodes(body):
             attributes.extend(node.attribute)

@@ -197,7 +197,7 @@ class _Copier:
         self._attributes = {attribute.name: attribute for attribute in offered}
         self._own, self._opsets = versions(function.opset_import), opsets
         self._calls = metadata(call, ORIGIN_KEY) or _site(call)
-        self._fresh = lambda name: fresh(f"{call.op_type}_{name}")
+        self._fresh: Callable[[str], str] = lambda name: fresh(f"{call.op_type}_{name}")
 
     def mark(self, node: NodeProto, version: int | None) -> None:
         kept = [entry for entry in node.metadata_props if entry.key not in (ORIGIN_KEY, OPSET_KEY)]
@@ -226,8 +226,10 @@ class _Copier:
 
     def _bind_graph(self, graph: GraphProto, names: ChainMap[str, str]) -> None:
         sparse = [tensor.values for tensor in graph.sparse_initializer]
-        for given in (*graph.input, *graph.initializer, *sparse):
-            given.name = self._define(given.name, names)
+        for value in graph.input:
+            value.name = self._define(value.name, names)
+        for tensor in (*graph.initializer, *sparse):
+            tensor.name = self._define(tensor.name, names)
         for node in graph.node:
             self.bind(node, names)
         for value in (*graph.output, *graph.value_info):

@@ -14,7 +14,7 @@ from onnx import ModelProto
 
 from onnx_assay.core.errors import ModelError
 from onnx_assay.core.limits import enforce
-from onnx_assay.models.graphs import all_nodes, normal_domain
+from onnx_assay.models.graphs import all_nodes, bodies, normal_domain
 from onnx_assay.models.model import Model
 from onnx_assay.models.validation import validate
 
@@ -130,8 +130,7 @@ def _parse_text(text: str, label: str) -> ModelProto:
 
 def _assume_header(proto: ModelProto) -> None:
     if not proto.opset_import:
-        bodies = (proto.graph, *proto.functions)
-        used = {normal_domain(node.domain) for body in bodies for node in all_nodes(body)}
+        used = {normal_domain(node.domain) for body in bodies(proto) for node in all_nodes(body)}
         for domain in sorted(used | {""}):
             proto.opset_import.add(domain=domain, version=_ASSUMED_OPSETS.get(domain, 1))
     for function in proto.functions:

@@ -16,6 +16,7 @@ from onnx_assay.models.graphs import (
     all_graphs,
     all_nodes,
     all_tensors,
+    bodies,
     callee,
     function_key,
     given_names,
@@ -58,8 +59,9 @@ def dropped_functions(result: Model, source: Model) -> list[str]:
     """The functions of `source` that `result` still calls and no longer defines."""
     lost = set(map(function_key, source.proto.functions))
     lost -= set(map(function_key, result.proto.functions))
-    bodies = (result.proto.graph, *result.proto.functions) if lost else ()
-    called = {callee(node) for body in bodies for node in all_nodes(body)}
+    if not lost:
+        return []
+    called = {callee(node) for body in bodies(result.proto) for node in all_nodes(body)}
     return sorted(f"{domain}.{name}" for domain, name, _ in called & lost)
 
 
@@ -87,7 +89,7 @@ def _with_sound_names(model: Model) -> Model:
     except _Undefined:
         proto = ModelProto()
         proto.CopyFrom(model.proto)
-        for body in (proto.graph, *proto.functions):
+        for body in bodies(proto):
             sort_in_place(body)
         _check_structure(proto)
         warning = f"the nodes of {model.label} are not in topological order, and were sorted."
@@ -150,7 +152,7 @@ def _other_names(proto: ModelProto) -> Iterator[str]:
         yield from (entry.domain for entry in function.opset_import)
         yield from (function.name, function.domain, function.overload, *function.attribute)
         yield from (attribute.name for node in all_nodes(function) for attribute in node.attribute)
-    for body in (proto.graph, *proto.functions):
+    for body in bodies(proto):
         for graph in all_graphs(body):
             for value in (*graph.input, *graph.output, *graph.value_info):
                 yield value.name

@@ -18,4 +18,19 @@ def load(model: Any, off: Sequence[str]) -> Callable[[Any], Any]:
     from onnx.reference import ReferenceEvaluator
 
     evaluator: Any = ReferenceEvaluator(model)
-    return lambda inputs: by_name(evaluator.run(None, inputs), model.graph)
+
+    def run(inputs: dict[str, Any]) -> dict[str, Any]:
+        outputs = map(_unwrapped, evaluator.run(None, inputs), model.graph.output)
+        return by_name(list(outputs), model.graph)
+
+    return run
+
+
+def _unwrapped(value: Any, declared: Any) -> Any:
+    """Some of its operators stand for an optional by a list of one."""
+    if not (
+        declared.type.HasField("optional_type") and isinstance(value, list) and len(value) == 1
+    ):
+        return value
+    holds_tensor = declared.type.optional_type.elem_type.HasField("tensor_type")
+    return value[0] if holds_tensor or isinstance(value[0], list | None) else value
