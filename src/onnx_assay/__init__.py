@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from onnx_assay.api import evaluate, inline
     from onnx_assay.core.errors import AssayError
     from onnx_assay.core.limits import limits
+    from onnx_assay.operators.custom import register_rule
 
 __version__ = "0.1.0"
-__all__ = ["AssayError", "evaluate", "inline", "limits"]
+__all__ = ["AssayError", "evaluate", "inline", "limits", "register_rule"]
 
 # Names load on first use, so that `--help` and the pytest plugin do not wait for onnx.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "evaluate": "api",
     "inline": "api",
     "limits": "core.limits",
+    "register_rule": "operators.custom",
 }
 
 

@@ -95,6 +95,11 @@ def plan_of(model: Model) -> Plan:
     return _PLANS[model]
 
 
+def forget_plans() -> None:
+    """A new rule may close a gap in a plan that was made before it."""
+    _PLANS.clear()
+
+
 def plan_graph(graph: onnx.GraphProto, model: Model) -> Plan:
     initializers: dict[str, onnx.TensorProto | onnx.SparseTensorProto] = {
         **{tensor.name: tensor for tensor in graph.initializer},

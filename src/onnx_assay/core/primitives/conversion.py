@@ -34,7 +34,9 @@ def _out_of_range(x: Data, *, to: DType) -> Any:
 
 
 def _truncate(x: Data, *, to: DType) -> Data:
-    # What is out of range is undefined. It wraps here, as it does in most runtimes.
+    # What is out of range is undefined. It wraps here, as it does in most runtimes, but gives
+    # 0 in a type of under 8 bits, as it does in ONNX's own tests.
+    x = np.where(_out_of_range(x, to=to), 0, x) if to.bits < 8 else x
     return _carry(x.astype(np.uint64 if to.highest >= 2**63 else np.int64), to=to)
 
 

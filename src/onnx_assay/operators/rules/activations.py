@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+from onnx_assay.core.dtypes import FLOAT64
 from onnx_assay.core.primitives import (
     absolute,
     argmax,
@@ -168,7 +169,14 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 @operator("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
     shifted = x - reduce_max(x, [axis], keepdims=True)
-    return shifted - convert(log(reduce_sum(exp(widened(shifted)), [axis], keepdims=True)), x.dtype)
+    if x.dtype is not FLOAT64:
+        total = reduce_sum(exp(widened(shifted)), [axis], keepdims=True)
+        return shifted - convert(log(total), x.dtype)
+    # We have no wider type to keep a small sum beside the peak's 1, so that 1 stays apart.
+    peaks = equal(shifted, 0)
+    rest = reduce_sum(select(peaks, expm1(shifted), exp(shifted)), [axis], keepdims=True)
+    ties = reduce_sum(convert(peaks, FLOAT64), [axis], keepdims=True) - 1
+    return shifted - inexact(log1p(rest + ties), absolute=2)  # Kernels do add the 1.
 
 
 @operator("Hardmax", since=13)
@@ -189,3 +197,20 @@ def _over_trailing_axes(name: str, rule: Callable[..., Tensor]) -> None:
 _over_trailing_axes("Softmax", softmax)
 _over_trailing_axes("LogSoftmax", log_softmax)
 _over_trailing_axes("Hardmax", hardmax)
+
+# The functions that other operators name in an attribute, with the defaults of their parameters.
+NAMED_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
+    "relu": (relu, {}),
+    "tanh": (tanh, {}),
+    "sigmoid": (sigmoid, {}),
+    "softsign": (softsign, {}),
+    "softplus": (softplus, {}),
+    "leakyrelu": (leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (thresholded_relu, {"alpha": 1.0}),
+    "selu": (selu, {"alpha": 1.67326319, "gamma": 1.05070102}),
+    "hardswish": (hard_swish, {}),
+    "elu": (elu, {"alpha": 1.0}),
+    "hardsigmoid": (hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
+    "scaledtanh": (lambda x, alpha, beta: tanh(x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
+}

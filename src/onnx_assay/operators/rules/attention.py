@@ -192,7 +192,7 @@ def flex_attention(
 
 
 def rotated(x: Tensor, cosines: Tensor, sines: Tensor, width: Size, interleaved: int) -> Tensor:
-    """Turn pairs among the first `width` of [batch, heads, length, size] by [batch, length, pairs]."""
+    """Turn the first `width` of [batch, heads, length, size] by angles [batch, length, pairs]."""
     half = whole_quotient(width, 2, "the rotated size")
     require(
         width <= x.shape[3], lambda: f"cannot rotate {width} elements of a head of {x.shape[3]}"

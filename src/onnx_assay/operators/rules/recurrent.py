@@ -15,7 +15,6 @@ from onnx_assay.core.primitives import (
     require,
     select,
     stack,
-    tanh,
     unspecified,
     unsqueeze,
 )
@@ -31,14 +30,7 @@ from onnx_assay.operators.operands import (
 )
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.activations import (
-    elu,
-    hard_sigmoid,
-    leaky_relu,
-    relu,
-    sigmoid,
-    softplus,
-    softsign,
-    thresholded_relu,
+    NAMED_ACTIVATIONS,
 )
 from onnx_assay.operators.rules.control import scan_rows
 from onnx_assay.operators.rules.gathering import bounded
@@ -47,21 +39,6 @@ from onnx_assay.operators.rules.products import biased, swap_last
 _Activation: TypeAlias = Callable[[Tensor], Tensor]
 _Cell: TypeAlias = Callable[..., Sequence[Tensor]]
 """From the projected input of one step and the states, to the next states."""
-
-# Each function, with the defaults of the alpha and beta that it takes.
-_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], dict[str, float]]] = {
-    "relu": (relu, {}),
-    "tanh": (tanh, {}),
-    "sigmoid": (sigmoid, {}),
-    "softsign": (softsign, {}),
-    "softplus": (softplus, {}),
-    "leakyrelu": (leaky_relu, {"alpha": 0.01}),
-    "thresholdedrelu": (thresholded_relu, {"alpha": 1.0}),
-    "elu": (elu, {"alpha": 1.0}),
-    "hardsigmoid": (hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
-    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
-    "scaledtanh": (lambda x, alpha, beta: tanh(x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
-}
 
 
 @dataclass(frozen=True)
@@ -78,11 +55,11 @@ class _Direction:
 def _functions(
     names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]
 ) -> list[_Activation]:
-    given = {"alpha": iter(alphas), "beta": iter(betas)}
+    given = {"alpha": iter(alphas), "beta": iter(betas), "gamma": iter(())}
     return [
         partial(function, **{key: next(given[key], value) for key, value in defaults.items()})
         for name in names
-        for function, defaults in [chosen("activations", name.lower(), _ACTIVATIONS)]
+        for function, defaults in [chosen("activations", name.lower(), NAMED_ACTIVATIONS)]
     ]
 
 

@@ -129,7 +129,7 @@ def cubic_weight(distance: Tensor, a: float) -> Tensor:
 def _interpolated(
     x: Tensor, axis: _Axis, cubic: float | None, antialias: int, exclude_outside: int
 ) -> Tensor:
-    stretch = max(1.0, float(axis.scale[1]) / float(axis.scale[0])) if antialias else 1.0  # type: ignore[arg-type]
+    stretch = max(1.0, float(axis.scale[1]) / float(axis.scale[0])) if antialias else 1.0
     reach = math.ceil(stretch * (1 if cubic is None else 2))
     centre = axis.coordinates(FLOAT64)
     places = floor(centre) + unsqueeze(convert(iota(2 * reach) + (1 - reach), FLOAT64), 1)

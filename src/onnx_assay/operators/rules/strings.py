@@ -127,7 +127,7 @@ def count_grams(
     require(
         len(grams) == len(ngram_indexes) == len(weights or grams)
         and min(ngram_indexes, default=-1) >= 0,
-        f"the pool's {len(grams)} n-grams each need an index from 0 on, and a weight if any has one",
+        f"the pool's {len(grams)} n-grams each need an index from 0 on, and a weight if any",
     )
     counts = []
     for row in np.atleast_2d(numbers(x)).tolist():
@@ -158,7 +158,7 @@ def decode_image(stream: Tensor, *, pixel_format: str) -> Tensor:
     formats = ["BMP", "JPEG", "JPEG2000", "TIFF", "PNG", "WEBP", "PPM"]
     try:
         with Image.open(io.BytesIO(numbers(stream).tobytes()), formats=formats) as image:
-            pixels = np.atleast_3d(image.convert(mode))
+            pixels = np.atleast_3d(np.asarray(image.convert(mode)))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return full((0, 0, len(mode)), 0, UINT8)
     return constant(pixels[..., ::-1] if pixel_format == "BGR" else pixels, UINT8)

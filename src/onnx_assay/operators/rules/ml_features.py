@@ -1,0 +1,258 @@
+"""The encoders and scalers of ai.onnx.ml."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT64, STRING, DType
+from onnx_assay.core.primitives import (
+    absolute,
+    argsort,
+    concat,
+    constant,
+    convert,
+    equal,
+    full,
+    iota,
+    is_nan,
+    numbers,
+    reduce_max,
+    reduce_sum,
+    require,
+    reshape,
+    scatter,
+    select,
+    take,
+    unsqueeze,
+)
+from onnx_assay.core.tensor import Table, Tensor, TensorList
+from onnx_assay.operators.operands import (
+    chosen,
+    flat,
+    handled,
+    number,
+    part,
+    require_broadcast,
+    require_least_rank,
+    require_rank,
+    require_shape,
+    size_in,
+)
+from onnx_assay.operators.registry import operator
+from onnx_assay.operators.rules.casting import cast_like
+from onnx_assay.operators.rules.gathering import bounded
+from onnx_assay.operators.rules.reductions import euclidean_norm, summed
+from onnx_assay.operators.rules.slicing import blank, pad_or_crop
+
+ML = "ai.onnx.ml"
+
+
+def one_list(name: str, *choices: tuple[Any, DType]) -> Tensor:
+    """The one attribute that is set, among several that hold a list in different types."""
+    given = [
+        flat(items) if isinstance(items, Tensor) else constant(items, dtype)
+        for items, dtype in choices
+        if isinstance(items, Tensor) or items
+    ]
+    require(len(given) == 1, f"exactly one of the attributes {name} must be set")
+    return given[0]
+
+
+def _positions(x: Tensor, keys: Tensor) -> Tensor:
+    """Where each element last occurs among the keys, or the number of keys. NaN matches NaN."""
+    require(x.dtype is keys.dtype, f"the input is {x.dtype}, and the keys are {keys.dtype}")
+    count = int(keys.shape[0])
+    if x.dtype is STRING or (x.dtype.is_integer and count > 64):
+        table = {key: index for index, key in enumerate(numbers(keys).tolist())}
+        found = [table.get(item, count) for item in numbers(x).ravel().tolist()]
+        return reshape(constant(found, INT64), x.shape)
+    column = unsqueeze(x, -1)
+    hits = equal(column, keys)
+    hits = hits | (is_nan(column) & is_nan(keys)) if x.dtype.is_float else hits
+    last = reduce_max(select(hits, iota(count), -1), [-1])
+    return select(last < 0, count, last)
+
+
+def _mapped(x: Tensor, keys: Tensor, values: Tensor, default: Tensor) -> Tensor:
+    require_shape(values, "the values", *keys.shape)
+    return take(concat([values, reshape(default, [1])], 0), _positions(x, keys), 0)
+
+
+@operator("LabelEncoder", since=2, domain=ML)
+def encode_labels(
+    x: Tensor,
+    *,
+    default_float: float,
+    default_int64: int,
+    default_string: str,
+    default_tensor: Tensor | None = None,
+    keys_floats: Sequence[float] = (),
+    keys_int64s: Sequence[int] = (),
+    keys_strings: Sequence[str] = (),
+    keys_tensor: Tensor | None = None,
+    values_floats: Sequence[float] = (),
+    values_int64s: Sequence[int] = (),
+    values_strings: Sequence[str] = (),
+    values_tensor: Tensor | None = None,
+) -> Tensor:
+    types = FLOAT32, INT64, STRING, FLOAT64
+    keys = one_list(
+        "keys_*", *zip((keys_floats, keys_int64s, keys_strings, keys_tensor), types, strict=True)
+    )
+    values = one_list(
+        "values_*",
+        *zip((values_floats, values_int64s, values_strings, values_tensor), types, strict=True),
+    )
+    dtype = values.dtype
+    plain = (
+        default_string if dtype is STRING else default_float if dtype.is_float else default_int64
+    )
+    return _mapped(
+        x, keys, values, constant(plain, dtype) if default_tensor is None else default_tensor
+    )
+
+
+@operator("CategoryMapper", domain=ML)
+def map_categories(
+    x: Tensor,
+    *,
+    default_int64: int,
+    default_string: str,
+    cats_int64s: Sequence[int] = (),
+    cats_strings: Sequence[str] = (),
+) -> Tensor:
+    integers, texts = constant(cats_int64s, INT64), constant(cats_strings, STRING)
+    if x.dtype is STRING:
+        return _mapped(x, texts, integers, constant(default_int64, INT64))
+    return _mapped(x, integers, texts, constant(default_string, STRING))
+
+
+@operator("LabelEncoder", domain=ML)
+def encode_classes(
+    x: Tensor, *, default_int64: int, default_string: str, classes_strings: Sequence[str] = ()
+) -> Tensor:
+    return map_categories(
+        x,
+        default_int64=default_int64,
+        default_string=default_string,
+        cats_int64s=range(len(classes_strings)),
+        cats_strings=classes_strings,
+    )
+
+
+@operator("OneHotEncoder", domain=ML)
+def encode_one_hot(
+    x: Tensor, *, zeros: int, cats_int64s: Sequence[int] = (), cats_strings: Sequence[str] = ()
+) -> Tensor:
+    keys = one_list("cats_*", (cats_int64s, INT64), (cats_strings, STRING))
+    found = _positions(x if x.dtype is STRING else convert(x, INT64), keys)
+    if not zeros:
+        unknown = reduce_sum(convert(equal(found, number(keys.shape[0])), INT64), range(x.rank))
+        require(size_in(unknown, "a count") == 0, "with zeros=0, each input must be a category")
+    return convert(equal(unsqueeze(found, -1), iota(keys.shape[0])), FLOAT32)
+
+
+@operator("ArrayFeatureExtractor", domain=ML)
+def extract_features(x: Tensor, indices: Tensor) -> Tensor:
+    require_least_rank(x, "the input", 1)
+    y = take(x, bounded(flat(indices), x.shape[-1] - 1), -1)
+    return unsqueeze(y, 0) if x.rank == 1 else y  # Every runtime makes a vector a row.
+
+
+@operator("Binarizer", domain=ML)
+def binarise(x: Tensor, *, threshold: float) -> Tensor:
+    return convert((x if x.dtype.is_float else convert(x, FLOAT64)) > threshold, x.dtype)
+
+
+def _by_feature(items: Sequence[float], name: str, x: Tensor) -> Tensor:
+    vector = constant(items if len(items) != 1 else items[0], x.dtype)
+    require_broadcast(vector, name, x.shape)
+    return vector
+
+
+@operator("Imputer", domain=ML)
+def impute(
+    x: Tensor,
+    *,
+    replaced_value_float: float,
+    replaced_value_int64: int,
+    imputed_value_floats: Sequence[float] = (),
+    imputed_value_int64s: Sequence[int] = (),
+) -> Tensor:
+    real = x.dtype.is_float
+    old = replaced_value_float if real else replaced_value_int64
+    new = imputed_value_floats if real else imputed_value_int64s
+    missing = is_nan(x) if math.isnan(old) else equal(x, old)
+    return select(missing, _by_feature(new, "the imputed values", x), x)
+
+
+def as_real(x: Tensor) -> Tensor:
+    return x if x.dtype is FLOAT64 else convert(x, FLOAT32)
+
+
+def as_rows(x: Tensor) -> Tensor:
+    """[samples, features]. A vector is one sample."""
+    require_rank(x, "the input", 1, 2)
+    return x if x.rank == 2 else unsqueeze(x, 0)
+
+
+@operator("Scaler", domain=ML)
+def scale_features(
+    x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)
+) -> Tensor:
+    x = as_real(x)
+    return convert((x - _by_feature(offset, "offset", x)) * _by_feature(scale, "scale", x), FLOAT32)
+
+
+@operator("Normalizer", domain=ML)
+def normalise_rows(x: Tensor, *, norm: str) -> Tensor:
+    require_rank(x, "the input", 1, 2)
+    x = convert(x, FLOAT32)
+    norms: dict[str, Callable[[], Tensor]] = {
+        "MAX": lambda: reduce_max(x, [-1], keepdims=True),
+        "L1": lambda: summed(absolute(x), [-1]),
+        "L2": lambda: euclidean_norm(x, [-1]),
+    }
+    divisor = chosen("norm", norm, norms)()
+    return x / select(equal(divisor, 0), 1, divisor)
+
+
+@operator("FeatureVectorizer", domain=ML)
+def join_features(*inputs: Tensor, inputdimensions: Sequence[int] = ()) -> Tensor:
+    count = len(inputs)
+    require(len(inputdimensions) == count, f"inputdimensions must hold {count} sizes")
+    rows = [as_rows(convert(x, FLOAT32)) for x in inputs]
+    sized = zip(rows, inputdimensions, strict=True)
+    return concat([pad_or_crop(x, [0, 0], [0, size - x.shape[1]]) for x, size in sized], 1)
+
+
+@operator("DictVectorizer", domain=ML)
+def vectorise(
+    table: Table, *, int64_vocabulary: Sequence[int] = (), string_vocabulary: Sequence[str] = ()
+) -> Tensor:
+    words = one_list("*_vocabulary", (int64_vocabulary, INT64), (string_vocabulary, STRING))
+    values = flat(table.values)
+    return unsqueeze(_mapped(words, table.keys, values, blank(values.dtype)), 0)
+
+
+@operator("CastMap", domain=ML)
+def map_to_tensor(table: Table, *, cast_to: str, map_form: str, max_map: int) -> Tensor:
+    dtype = chosen(
+        "cast_to", cast_to, {"TO_FLOAT": FLOAT32, "TO_INT64": INT64, "TO_STRING": STRING}
+    )
+    handled("map_form", map_form, "DENSE", "SPARSE")
+    values = cast_like(flat(table.values), blank(dtype))
+    if map_form == "DENSE":
+        return unsqueeze(take(values, argsort(table.keys, 0), 0), 0)
+    empty = full([max_map], "0" if dtype is STRING else 0, dtype)
+    return unsqueeze(scatter(empty, bounded(table.keys, max_map - 1), values), 0)
+
+
+@operator("ZipMap", domain=ML)
+def zip_map(
+    x: Tensor, *, classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()
+) -> TensorList:
+    labels = one_list("classlabels_*", (classlabels_int64s, INT64), (classlabels_strings, STRING))
+    rows = as_rows(x)
+    require_shape(rows, "the input", rows.shape[0], *labels.shape)
+    return TensorList(tuple(Table(labels, part(rows, 0, i)) for i in range(rows.shape[0])), None)
