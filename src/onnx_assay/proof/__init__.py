@@ -1,0 +1,27 @@
+"""The traced reading, and what it gives: programs, structural equality, proofs and a diff.
+
+`tracing` turns primitives into instructions of a `table`, applying the `rewrites` as it goes.
+`walking` does that for a whole model, and `proving` for two. `diff` explains what did not match.
+"""
+
+from onnx_assay.core.program import Instruction, Program
+from onnx_assay.proof.diff import Change
+from onnx_assay.proof.interface import interface_difference
+from onnx_assay.proof.lowering import lower
+from onnx_assay.proof.passes import MAX_LEVEL, PASSES, Pass
+from onnx_assay.proof.proving import Proof, prove
+from onnx_assay.proof.structure import structural_difference
+
+__all__ = [
+    "MAX_LEVEL",
+    "PASSES",
+    "Change",
+    "Instruction",
+    "Pass",
+    "Program",
+    "Proof",
+    "interface_difference",
+    "lower",
+    "prove",
+    "structural_difference",
+]

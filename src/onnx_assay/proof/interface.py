@@ -1,0 +1,136 @@
+"""Comparing what two models take and give, which needs no operator's rule."""
+
+from collections.abc import Iterator, Sequence
+
+import onnx
+
+from onnx_assay.models import Model, captured_names, element_type
+from onnx_assay.proof.walking import declared_size
+
+
+def interface_difference(before: Model, after: Model) -> tuple[list[str], list[str]]:
+    """The problems, which break a caller of `before`, and the warnings, which need not."""
+    old, new = before.proto.graph, after.proto.graph
+    problems: list[str] = []
+    warnings: list[str] = []
+    inputs, new_inputs = ({value.name: value for value in graph.input} for graph in (old, new))
+    defaults, new_defaults = defaulted(old), defaulted(new)
+    dropped = [name for name in inputs if name not in new_inputs]
+    read = _read_values(old) if dropped else set()
+    for name in dropped:
+        if name in defaults:
+            warnings.append(f"the input {name!r}, which has a default, was dropped")
+        elif name in read:
+            problems.append(f"the input {name!r} is missing")
+        else:
+            warnings.append(f"the input {name!r}, which is unused, was dropped")
+    for name in new_inputs:
+        if name not in inputs and name in new_defaults:
+            warnings.append(f"the input {name!r} is new, and has a default")
+        elif name not in inputs:
+            problems.append(f"the input {name!r} is new")
+        elif name in defaults - new_defaults:
+            problems.append(f"the input {name!r} has lost its default")
+    required = [[name for name in names if name not in defaults] for names in (inputs, new_inputs)]
+    problems += _reordered("inputs", *required)
+    for name, value in inputs.items():
+        if name in new_inputs:
+            problems += _retyped(f"the input {name!r}", value.type, new_inputs[name].type)
+            problems += _narrowed(name, value.type, new_inputs[name].type)
+
+    outputs, new_outputs = ({value.name: value for value in graph.output} for graph in (old, new))
+    problems += [f"the output {name!r} is missing" for name in outputs if name not in new_outputs]
+    problems += [f"the output {name!r} is new" for name in new_outputs if name not in outputs]
+    problems += _reordered("outputs", list(outputs), list(new_outputs))
+    for name, value in outputs.items():
+        if name in new_outputs:
+            problems += _retyped(f"the output {name!r}", value.type, new_outputs[name].type)
+            warnings += _resized(name, value.type, new_outputs[name].type)
+    return problems, warnings
+
+
+def defaulted(graph: onnx.GraphProto) -> set[str]:
+    """The inputs that have a default."""
+    stored = {tensor.name for tensor in graph.initializer}
+    stored |= {tensor.values.name for tensor in graph.sparse_initializer}
+    return stored & {value.name for value in graph.input}
+
+
+def _read_values(graph: onnx.GraphProto) -> set[str]:
+    """The values whose elements an output may depend on. A fixed shape alone does not count."""
+    fixed = {value.name for value in graph.input if _is_fixed(value.type)}
+    read = {value.name for value in graph.output}
+    for node in reversed(graph.node):
+        if not read.isdisjoint(node.output):
+            only_shape = node.op_type in ("Shape", "Size") and node.domain in ("", "ai.onnx")
+            read.update(name for name in node.input if not (only_shape and name in fixed))
+            read.update(captured_names(node))
+    return read
+
+
+def _is_fixed(kind: onnx.TypeProto) -> bool:
+    sizes = _sizes(kind)
+    return sizes is not None and all(isinstance(size, int) for size in sizes)
+
+
+def _reordered(what: str, old: Sequence[str], new: Sequence[str]) -> list[str]:
+    shared = set(old) & set(new)
+    first, second = ([name for name in names if name in shared] for names in (old, new))
+    return [] if first == second else [f"the order of the {what} was {first} and is {second}"]
+
+
+def _inner(kind: onnx.TypeProto) -> onnx.TypeProto | None:
+    if kind.HasField("map_type"):
+        return kind.map_type.value_type
+    if kind.HasField("sequence_type"):
+        return kind.sequence_type.elem_type
+    return kind.optional_type.elem_type if kind.HasField("optional_type") else None
+
+
+def _type_text(kind: onnx.TypeProto) -> str | None:
+    """None where the type is not declared in full."""
+    inner, form = _inner(kind), str(kind.WhichOneof("value")).removesuffix("_type")
+    if inner is not None:
+        key = f"{element_type(kind.map_type.key_type)}, " if form == "map" else ""
+        return _type_text(inner) and f"{form}({key}{_type_text(inner)})"
+    code = kind.tensor_type.elem_type or kind.sparse_tensor_type.elem_type
+    return f"{'' if form == 'tensor' else 'sparse '}{element_type(code)}" if code else None
+
+
+def _sizes(kind: onnx.TypeProto) -> list[int | str | None] | None:
+    while (inner := _inner(kind)) is not None:
+        kind = inner
+    if not kind.tensor_type.HasField("shape"):
+        return None
+    return [declared_size(dim) for dim in kind.tensor_type.shape.dim]
+
+
+def _retyped(what: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
+    first, second = _type_text(old), _type_text(new)
+    if first and second and first != second:
+        yield f"{what} was {first} and is {second}"
+    sizes, new_sizes = _sizes(old), _sizes(new)
+    if sizes is not None and new_sizes is not None and len(sizes) != len(new_sizes):
+        yield f"{what} had rank {len(sizes)} and has rank {len(new_sizes)}"
+
+
+def _changed_sizes(old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[tuple[int, object, int]]:
+    sizes, new_sizes = _sizes(old), _sizes(new)
+    if sizes is not None and new_sizes is not None and len(sizes) == len(new_sizes):
+        for axis, (size, new_size) in enumerate(zip(sizes, new_sizes, strict=True)):
+            if isinstance(new_size, int) and size != new_size:
+                yield axis, "dynamic" if not isinstance(size, int) else size, new_size
+
+
+def _narrowed(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
+    if _sizes(old) is None and (sizes := _sizes(new)) is not None:
+        yield f"the input {name!r} had any rank and now has rank {len(sizes)}"
+    for axis, size, new_size in _changed_sizes(old, new):
+        yield f"axis {axis} of the input {name!r} was {size} and is fixed at {new_size}"
+
+
+def _resized(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
+    """Optimisers write inferred sizes on outputs. Only a run can tell that one of them is wrong."""
+    for axis, size, new_size in _changed_sizes(old, new):
+        if isinstance(size, int):
+            yield f"axis {axis} of the output {name!r} was declared {size} and is now {new_size}"

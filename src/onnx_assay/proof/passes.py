@@ -1,0 +1,55 @@
+"""Declaring rewrites, and choosing which of them run."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from onnx_assay.core.errors import OptionError
+from onnx_assay.core.program import Instruction
+from onnx_assay.core.tensor import PRIMITIVES, Tensor
+
+Rewrite: TypeAlias = Callable[[Instruction], Tensor | None]
+"""From an instruction whose operands are already rewritten, to an equal value or None."""
+
+EXACT, ROUNDING = 1, 2
+"""The levels. The first keeps every bit but the sign of a zero. The second keeps it to rounding."""
+MAX_LEVEL = ROUNDING
+ELEMENTWISE = tuple(name for name, item in PRIMITIVES.items() if getattr(item, "elementwise", 0))
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    level: int
+    identity: str
+    """What it rewrites to what, and on which conditions."""
+    primitives: tuple[str, ...]
+    rewrite: Rewrite
+
+
+PASSES: dict[str, Pass] = {}
+
+
+def rewrite(level: int, *primitives: str) -> Callable[[Rewrite], Rewrite]:
+    """Declare a pass over these primitives. It takes its name and identity from the function."""
+
+    def declare(function: Rewrite) -> Rewrite:
+        name, identity = function.__name__.replace("_", "-"), function.__doc__ or ""
+        PASSES[name] = Pass(name, level, " ".join(identity.split()), primitives, function)
+        return function
+
+    return declare
+
+
+def passes_by_primitive(level: int, disable: Iterable[str] = ()) -> dict[str, list[Pass]]:
+    if not 0 <= level <= MAX_LEVEL:
+        raise OptionError(f"the level must lie between 0 and {MAX_LEVEL}, and {level} was given.")
+    disabled = {disable} if isinstance(disable, str) else set(disable)
+    if unknown := sorted(disabled - PASSES.keys()):
+        raise OptionError(f"there is no pass {unknown[0]!r}. The passes: {', '.join(PASSES)}.")
+    chosen: dict[str, list[Pass]] = {}
+    for item in sorted(PASSES.values(), key=lambda item: item.level):
+        if item.level <= level and item.name not in disabled:
+            for primitive in item.primitives:
+                chosen.setdefault(primitive, []).append(item)
+    return chosen

@@ -1,0 +1,192 @@
+"""Proving two models equal: trace both into one table, and see whether their outputs meet."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+import numpy as np
+import onnx
+
+from onnx_assay.core.program import Instruction, Sizes, Untyped
+from onnx_assay.core.sizes import Size, Undecided
+from onnx_assay.core.symbolic import Formula
+from onnx_assay.models import Model
+from onnx_assay.operators import Plan, plan_of
+from onnx_assay.proof.constants import alike
+from onnx_assay.proof.diff import Change, changes
+from onnx_assay.proof.domain import domain_text, suggested_sizes
+from onnx_assay.proof.interface import defaulted, interface_difference
+from onnx_assay.proof.lowering import step_budget, trace_original
+from onnx_assay.proof.passes import MAX_LEVEL, passes_by_primitive
+from onnx_assay.proof.table import Table
+from onnx_assay.proof.tracing import TooHard, Tracer
+from onnx_assay.proof.walking import Trace, TracedWalk, declared_inputs, declared_size, stored
+
+
+@dataclass(frozen=True)
+class Proof:
+    proved: bool
+    domain: str = ""
+    """The inputs for which the proof, and each of the matches, holds."""
+    reason: str = ""
+    """Why there is no proof. It does not mean that the models differ."""
+    diff: tuple[Change, ...] = ()
+    matches: Mapping[str, str] = field(default_factory=dict)
+    """From the name of a value in AFTER to that of an equal one in BEFORE."""
+    suggested_sizes: tuple[Mapping[tuple[str, int], int], ...] = ()
+    """Sizes, by input and axis, that BEFORE accepts and at which AFTER may fail or differ."""
+    gaps: tuple[onnx.NodeProto, ...] = ()
+    """The nodes of either model that have no rule."""
+
+
+def prove(before: Model, after: Model) -> Proof:
+    problems = interface_difference(before, after)[0]
+    plans = plan_of(before), plan_of(after)
+    gaps = tuple(step.node for plan in plans for step in plan.all_steps() if step.gap)
+    if not _same_feeds(*plans):
+        return Proof(False, reason=next(iter(problems), "the inputs differ in type"), gaps=gaps)
+    try:
+        with np.errstate(all="ignore"):
+            proof = _attempt(*plans, strict=False) or _attempt(*plans, strict=True)
+    except TooHard:
+        reason = f"the proof was given up after {step_budget(*plans)} steps"
+        return Proof(False, reason=reason, gaps=gaps)
+    except Undecided as error:
+        return Proof(False, reason=str(error), gaps=gaps)
+    assert proof is not None
+    return replace(proof, proved=False, reason=problems[0]) if problems else proof
+
+
+def _same_feeds(before: Plan, after: Plan) -> bool:
+    """Whether what is fed to one model can be fed to the other."""
+    known = {value.name: value.type.tensor_type for value in before.graph.input}
+    for value in after.graph.input:
+        old, new = known.get(value.name), value.type.tensor_type
+        if old is None and value.name not in after.initializers:
+            return False
+        if old is not None and old.elem_type != new.elem_type:
+            return False
+        if old is not None and new.HasField("shape"):
+            if not old.HasField("shape") or len(old.shape.dim) != len(new.shape.dim):
+                return False
+    return True
+
+
+def _attempt(before: Plan, after: Plan, *, strict: bool) -> Proof | None:
+    """None if the proof has to be made again with every sharp value kept to the bit."""
+    table = Table(strict=strict)
+    tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), step_budget(before, after))
+    kept, fixed = set(after.inputs), defaulted(before.graph) - set(after.inputs)
+    inputs = declared_inputs(tracer, [x for x in before.graph.input if x.name not in fixed])
+    original = trace_original(tracer, before, inputs)
+    table.in_original = False
+    feeds = {name: item for name, item in inputs.items() if name in kept}
+    candidate = TracedWalk(tracer, after).traced(feeds)
+    if not strict and table.blur_reaches_a_step():
+        return None
+
+    knowledge = table.main.knowledge
+    unmet = list(_unmet_declarations(tracer, after, feeds))
+    unequal = [
+        name
+        for name, item in candidate.outputs.items()
+        if name in original.outputs and not _equal(original.outputs[name], item)
+    ]
+    obligations = list(tracer.obligations)
+    gaps = {**original.gaps, **candidate.gaps}
+    gaps.update((s, f"{s.label}: {s.gap}") for p in (before, after) for s in p.all_steps() if s.gap)
+    matches = _matches(original, candidate, feeds)
+    conditions = [item.condition for item in obligations if item.condition is not None]
+    conditions += [condition for _, condition in unmet if condition is not None]
+    conditions += _size_disagreements(original, candidate) if unequal else []
+    diff = changes(tracer, original, candidate, feeds, unequal) if unequal else ()
+
+    reasons = [
+        *gaps.values(),
+        *(f"the original is valid for no size of 1 or more: {x}" for x in original.errors[:1]),
+        *(change.text for change in diff[:1]),
+        *(f"the output {name!r} is computed in another way" for name in unequal[:1]),
+        *map(str, candidate.errors[:1]),
+        *(text for text, _ in unmet),
+        *_changed_defaults(before, after),
+        *(
+            f"{item.origin.label} needs {item.condition}, which the original does not"
+            if item.condition is not None
+            else f"{item.origin.label} may fail on values that the original accepts"
+            for item in obligations[:1]
+        ),
+    ]
+    return Proof(
+        proved=not reasons,
+        domain=domain_text(knowledge, inputs, rounds=tracer.rounds),
+        reason=next(iter(reasons), ""),
+        diff=diff,
+        matches=matches,
+        suggested_sizes=suggested_sizes(knowledge, inputs, conditions) if conditions else (),
+        gaps=tuple(step.node for step in gaps),
+    )
+
+
+def _equal(original: Instruction, candidate: Instruction) -> bool:
+    if original.is_constant and candidate.is_constant:
+        same_type = (original.dtype, original.shape) == (candidate.dtype, candidate.shape)
+        return same_type and alike(original, candidate, exactly=False)
+    return original is candidate
+
+
+def _changed_defaults(before: Plan, after: Plan) -> Iterator[str]:
+    for name in sorted(defaulted(before.graph) & defaulted(after.graph)):
+        if not _equal(stored(before, name), stored(after, name)):
+            yield f"the default of the input {name!r} has changed"
+
+
+def _unmet_declarations(
+    tracer: Tracer, after: Plan, feeds: Mapping[str, Instruction]
+) -> Iterator[tuple[str, Formula | None]]:
+    """What the candidate declares of its inputs, and the original does not ensure."""
+    named: dict[str, Size] = {}
+    for declared in after.graph.input:
+        item = feeds.get(declared.name)
+        if item is None or isinstance(item, Untyped):
+            continue
+        for size, dim in zip(item.shape, declared.type.tensor_type.shape.dim, strict=False):
+            wanted = declared_size(dim)
+            wanted = named.setdefault(wanted, size) if isinstance(wanted, str) else wanted
+            condition = True if wanted is None else size == wanted
+            if not tracer.table.main.knowledge.truth(condition):
+                text = f"the input {declared.name!r} now needs {size} == {wanted}"
+                yield text, condition if isinstance(condition, Formula) else None
+
+
+def _matches(original: Trace, candidate: Trace, feeds: Mapping[str, Instruction]) -> dict[str, str]:
+    old, new = _named(original), _named(candidate)
+    names = {item: name for name, item in reversed([*feeds.items(), *old.items()])}
+    return {
+        name: name if old.get(name) is item else names[item]
+        for name, item in new.items()
+        if item in names and not item.is_constant
+    }
+
+
+def _named(trace: Trace) -> dict[str, Instruction]:
+    return {
+        name: result
+        for visit in trace.visits.values()
+        if visit.plan is trace.plan
+        for name, result in zip(visit.step.outputs, visit.results, strict=False)
+        if name and isinstance(result, Instruction)
+    }
+
+
+def _size_disagreements(original: Trace, candidate: Trace) -> list[Formula]:
+    """The conditions on which values of one name have one shape, or hold the same sizes."""
+    old, conditions = _named(original), []
+    for name, item in _named(candidate).items():
+        other = old.get(name, item)
+        if other is item or isinstance(item, Untyped) or isinstance(other, Untyped):
+            continue
+        pairs = list(zip(item.shape, other.shape, strict=False))
+        if isinstance(item, Sizes) and isinstance(other, Sizes) and item.dtype.is_integer:
+            pairs += zip(item.elements.flat, other.elements.flat, strict=False)
+        conditions += [cast(Formula, a == b) for a, b in pairs if isinstance(a == b, Formula)]
+    return conditions

@@ -1,0 +1,5 @@
+"""The passes. Each is one function, whose docstring is its identity and its side conditions."""
+
+from onnx_assay.proof.rewrites import layout, pointwise, scaling
+
+__all__ = ["layout", "pointwise", "scaling"]

@@ -1,0 +1,186 @@
+"""Walking a model in the traced reading. A node that does not trace becomes one instruction."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_assay.core.errors import LimitError
+from onnx_assay.core.program import Instruction, Literal, Numbers, Untyped
+from onnx_assay.core.sizes import Undecided
+from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.models import element_type
+from onnx_assay.operators import NodeError, Plan, Scope, Step, UnjudgedNode, Walk
+from onnx_assay.proof import control
+from onnx_assay.proof.opaque import opaque_results
+from onnx_assay.proof.tracing import Tracer
+
+# Besides `Undecided`, these are what Python and numpy raise when a symbol is used as a number.
+_UNTRACEABLE = (Undecided, LimitError, TypeError, ValueError, ArithmeticError)
+
+
+@dataclass(eq=False, slots=True)
+class Visit:
+    """One node, as it was traced."""
+
+    step: Step
+    plan: Plan
+    arguments: Sequence[Value | None]
+    results: Sequence[Value | None]
+    sources: list[tuple["Visit", int]]
+    """The results of other nodes that it reads, or that its subgraphs give."""
+
+
+@dataclass(eq=False)
+class Trace:
+    plan: Plan
+    outputs: dict[str, Instruction] = field(default_factory=dict)
+    visits: dict[Step, Visit] = field(default_factory=dict)
+    gaps: dict[Step, str] = field(default_factory=dict)
+    """The nodes that have no rule, each with its message."""
+    errors: list[NodeError] = field(default_factory=list)
+    """Of nodes that always run, and that no size in the domain makes valid."""
+
+    def giver(self, plan: Plan, name: str) -> tuple[Visit, int] | None:
+        step = plan.producers.get(name)
+        return (self.visits[step], step.outputs.index(name)) if step in self.visits else None
+
+
+class TracedWalk(Walk):
+    def __init__(
+        self, tracer: Tracer, plan: Plan, mend: Callable[[Visit], None] | None = None
+    ) -> None:
+        """`mend` may replace the results of a node before any other reads them."""
+        super().__init__(tracer)
+        self.tracer = tracer
+        self.trace = Trace(plan)
+        self._mend = mend
+
+    def traced(self, feeds: Mapping[str, Value]) -> Trace:
+        self.tracer.visits.clear()
+        outputs = self.run(self.trace.plan, feeds)
+        table = self.tracer.table
+        table.origin = None
+        with np.errstate(all="ignore"):
+            self.trace.outputs = {name: control.packed(table, x) for name, x in outputs.items()}
+        return self.trace
+
+    def value(self, name: str, scope: Scope) -> Value:
+        current: Scope | None = scope
+        while current is not None:
+            if name in current.values:
+                return current.values[name]
+            if name in current.plan.initializers:
+                current.values[name] = self.tracer.table.stored(stored(current.plan, name))
+                return current.values[name]
+            current = current.parent
+        return super().value(name, scope)
+
+    def apply(
+        self, step: Step, arguments: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value | None]:
+        table = self.tracer.table
+        self.tracer.spend()
+        outer, table.origin = table.origin, step
+        try:
+            results = self._by_rule(step, arguments, scope)
+            if results is None:
+                blocks = [self._block(step, name, arguments, scope) for name in sorted(step.bodies)]
+                results = opaque_results(self.tracer, step, arguments, blocks)
+        finally:
+            table.origin = outer
+        results = [table.adopt(x) if isinstance(x, Array) else x for x in results]
+        visit = Visit(step, scope.plan, arguments, results, self._sources(step, scope))
+        self.trace.visits.pop(step, None)
+        self.trace.visits[step] = visit
+        if self._mend is not None:
+            self._mend(visit)
+        return visit.results
+
+    def _by_rule(
+        self, step: Step, arguments: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value | None] | None:
+        passes_on = step.bodies or step.node.op_type == "Identity"
+        if step.rule and not passes_on and any(isinstance(x, Untyped) for x in arguments):
+            return None
+        try:
+            return super().apply(step, arguments, scope)
+        except UnjudgedNode as gap:
+            self.trace.gaps[gap.step] = str(gap)
+        except NodeError as error:
+            if self.tracer.table.region is self.tracer.table.main and not step.bodies:
+                self.trace.errors.append(error)
+        except _UNTRACEABLE:
+            pass
+        return None
+
+    def _block(
+        self, step: Step, name: str, arguments: Sequence[Value | None], scope: Scope
+    ) -> Instruction:
+        table, body = self.tracer.table, step.bodies[name]
+        given = [None if value is None else control.packed(table, value) for value in arguments]
+        with table.inside(control.own_key(self.tracer, step.node.op_type, name, *given)) as region:
+            values = control.arguments(table, [None] * len(body.inputs))
+            results = self.graph(Scope(body, dict(zip(body.inputs, values, strict=True)), scope))
+            outputs = [control.packed(table, value) for value in results]
+        return control.block(table, region, outputs)
+
+    def _sources(self, step: Step, scope: Scope) -> list[tuple[Visit, int]]:
+        found = [self.trace.giver(body, x) for body in step.bodies.values() for x in body.outputs]
+        for name in step.reads:
+            current = scope
+            while current.parent is not None and name not in current.values:
+                current = current.parent
+            found.append(self.trace.giver(current.plan, name))
+        return [source for source in found if source is not None]
+
+
+def stored(plan: Plan, name: str) -> Literal:
+    """An initializer in its declared type. External data stays in its file."""
+    tensor = plan.initializers[name]
+    values = tensor.values if isinstance(tensor, onnx.SparseTensorProto) else tensor
+
+    def read() -> Numbers:
+        return Numbers(plan.model.array(tensor))
+
+    mapped = values.data_location == onnx.TensorProto.EXTERNAL
+    return Literal(
+        element_type(values.data_type), tuple(tensor.dims), read if mapped else cache(read)
+    )
+
+
+def declared_inputs(tracer: Tracer, inputs: Sequence[onnx.ValueInfoProto]) -> dict[str, Any]:
+    """An instruction for each input. Axes of one name are equal, and each other axis is free."""
+    table = tracer.table
+    named: dict[str, Any] = {}
+    feeds: dict[str, Tensor] = {}
+    for declared in inputs:
+        kind, outline = declared.type.tensor_type, None
+        if kind.elem_type and kind.HasField("shape"):
+            sizes = []
+            for axis, dim in enumerate(kind.shape.dim):
+                size = declared_size(dim)
+                if size is None:
+                    size = table.algebra.symbol(f"{declared.name}_{axis}")
+                elif isinstance(size, str):
+                    if size not in named:
+                        named[size] = table.algebra.symbol(size)
+                    size = named[size]
+                sizes.append(size)
+            outline = element_type(kind.elem_type), tuple(sizes)
+        kind_of = Untyped if outline is None else Instruction
+        feeds[declared.name] = item = table.intern(
+            kind_of("input", outline, (), {"name": declared.name})
+        )
+        item.digest = len(feeds)
+    return feeds
+
+
+def declared_size(dim: onnx.TensorShapeProto.Dimension) -> Any:
+    """A number, a name, or None for an axis that is declared as neither."""
+    if dim.HasField("dim_value"):
+        return dim.dim_value if dim.dim_value >= 0 else None
+    return None if dim.dim_param in ("", "?", "-1") else dim.dim_param
