@@ -85,6 +85,10 @@ def test_a_runtime_finds_external_data(spec, external):
     assert handle.observe(external, inputs)["y"].tolist() == [6] * 512
 
 
+def test_an_optimised_graph_shares_its_sources_external_data(external):
+    assert resolve("ort").optimized(external).files() == external.files() - {external.path}
+
+
 @each("onnxslim", "onnxsim", "onnxoptimizer", "onnxscript", "onnx-inliner", "onnx-convert:19")
 def test_a_transform_keeps_external_data_external(spec, external):
     result = models.validate(resolve(spec).apply(external))

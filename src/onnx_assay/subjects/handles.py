@@ -2,9 +2,11 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -20,7 +22,7 @@ from onnx_assay.subjects.links import Local, Remote
 from onnx_assay.subjects.observing import intermediates, with_intermediates
 from onnx_assay.subjects.scratch import scratch
 from onnx_assay.subjects.specs import Spec
-from onnx_assay.subjects.transfer import Spilled
+from onnx_assay.subjects.transfer import Spilled, stored
 
 # Above this many bytes, a graph that a runtime saves has its weights in a file of their own.
 _WEIGHTS_APART = 2**20
@@ -135,12 +137,13 @@ class RuntimeHandle(Handle):
         """The graph that the runtime really runs, unvalidated. None if it has no way to show it."""
         if not hasattr(self.adapter, "optimize"):
             return None
-        folder = scratch.folder()
-        target = folder / "model.onnx"
-        apart = model.has_external_data or model.proto.ByteSize() > _WEIGHTS_APART
-        self._ask("optimize", model, target=str(target), apart=apart)
-        proto = ModelProto.FromString(target.read_bytes())
-        return Model(proto, folder if apart else None, label=f"the graph that {self.spec} runs")
+        if model.has_external_data:
+            # Unchanged weights stay where they lie. This fails if the new ones pass 2 GB.
+            with suppress(SubjectFailure):
+                saved = self._saved(model, apart=False)
+                return replace(saved, folder=Path(stored(model)["folder"]))
+        large = model.has_external_data or model.proto.ByteSize() > _WEIGHTS_APART
+        return self._saved(model, apart=large)
 
     def configured(self, session_options: Mapping[str, Any]) -> Self:
         """ONNX Runtime with these attributes of SessionOptions or, by dotted keys, its entries."""
@@ -155,6 +158,13 @@ class RuntimeHandle(Handle):
         parts = replace(self.parts, options=(*self.parts.options, *entries))
         self.link.describe(parts.arguments)
         return replace(self, parts=parts)
+
+    def _saved(self, model: Model, *, apart: bool) -> Model:
+        folder = scratch.folder()
+        target = folder / "model.onnx"
+        self._ask("optimize", model, target=str(target), apart=apart)
+        proto = ModelProto.FromString(target.read_bytes())
+        return Model(proto, folder if apart else None, label=f"the graph that {self.spec} runs")
 
     def _observe_own(self, model: Model, inputs: dict[str, Any]) -> Mapping[str, Any]:
         shown = Spilled(lambda path: self._ask("observe", model, inputs=inputs, spill=path))
