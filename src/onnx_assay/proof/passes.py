@@ -25,17 +25,19 @@ class Pass:
     """What it rewrites to what, and on which conditions."""
     primitives: tuple[str, ...]
     rewrite: Rewrite
+    one_way: bool
+    """Whether it only serves to turn a candidate's instruction into one of the original's."""
 
 
 PASSES: dict[str, Pass] = {}
 
 
-def rewrite(level: int, *primitives: str) -> Callable[[Rewrite], Rewrite]:
+def rewrite(level: int, *primitives: str, one_way: bool = False) -> Callable[[Rewrite], Rewrite]:
     """Declare a pass over these primitives. It takes its name and identity from the function."""
 
     def declare(function: Rewrite) -> Rewrite:
         name, identity = function.__name__.replace("_", "-"), function.__doc__ or ""
-        PASSES[name] = Pass(name, level, " ".join(identity.split()), primitives, function)
+        PASSES[name] = Pass(name, level, " ".join(identity.split()), primitives, function, one_way)
         return function
 
     return declare

@@ -66,9 +66,11 @@ def _same_feeds(before: Plan, after: Plan) -> bool:
             return False
         if old is not None and old.elem_type != new.elem_type:
             return False
-        if old is not None and new.HasField("shape"):
-            if not old.HasField("shape") or len(old.shape.dim) != len(new.shape.dim):
-                return False
+        ranks = [
+            len(x.shape.dim) if x is not None and x.HasField("shape") else None for x in (old, new)
+        ]
+        if old is not None and ranks[1] not in (None, ranks[0]):
+            return False
     return True
 
 
@@ -82,7 +84,9 @@ def _attempt(before: Plan, after: Plan, *, strict: bool) -> Proof | None:
     table.in_original = False
     feeds = {name: item for name, item in inputs.items() if name in kept}
     candidate = TracedWalk(tracer, after).traced(feeds)
-    if not strict and table.blur_reaches_a_step():
+    if not strict and table.blur_reaches_a_step(
+        [*original.outputs.values(), *candidate.outputs.values()]
+    ):
         return None
 
     knowledge = table.main.knowledge

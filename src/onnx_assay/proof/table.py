@@ -1,7 +1,7 @@
 """The table that makes equal instructions one object, for one model or for two."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.dtypes import Data, DType
-from onnx_assay.core.program import Instruction, Literal, Numbers, Region, Sizes, Untyped
+from onnx_assay.core.program import Instruction, Literal, Numbers, Region, Sizes, Untyped, needed
 from onnx_assay.core.rounding import Step
 from onnx_assay.core.symbolic import Algebra, Expression, Formula, Knowledge
 from onnx_assay.core.tensor import Array, Tensor
@@ -127,12 +127,18 @@ class Table:
                 return region.rewritten[key]
         return None
 
-    def intern(self, draft: Instruction) -> Instruction:
-        """The instruction that equals the draft. It is the draft itself if there was none."""
+    def equal_to(self, draft: Instruction) -> Instruction | None:
         key = key_of(draft.name, draft.operands, draft.parameters)
         for region in self.region.chain:
             if key in region.instructions:
                 return region.instructions[key]
+        return None
+
+    def intern(self, draft: Instruction) -> Instruction:
+        """The instruction that equals the draft. It is the draft itself if there was none."""
+        if (found := self.equal_to(draft)) is not None:
+            return found
+        key = key_of(draft.name, draft.operands, draft.parameters)
         if not draft.is_constant and any(operand.is_constant for operand in draft.operands):
             outline = _outline(draft)
             if self.in_original:
@@ -166,10 +172,14 @@ class Table:
         self.instructions.append(item)
         return item
 
-    def blur_reaches_a_step(self) -> bool:
-        """Whether a difference of one rounding could become one of a whole step."""
+    def blur_reaches_a_step(self, outputs: Iterable[Instruction]) -> bool:
+        """Whether a difference of one rounding could become one of a whole step in an output."""
+        # The first search is the quicker, and mostly settles it.
+        return self._blur_spreads(self.instructions) and self._blur_spreads(needed(outputs))
+
+    def _blur_spreads(self, instructions: Iterable[Instruction]) -> bool:
         blurred = set(self.blurred)
-        for item in self.instructions if blurred else ():
+        for item in instructions if blurred else ():
             if not blurred.isdisjoint(item.operands):
                 if item.primitive is None or isinstance(item.primitive.rounding, Step):
                     return True

@@ -157,6 +157,8 @@ class Tracer(Reading):
                 return None
             if rounds and (not _rounds_finely(draft) or (self.table.strict and draft.is_sharp)):
                 continue
+            if item.one_way and (self.table.in_original or self.table.equal_to(draft) is not None):
+                continue
             self._depth += 1
             self._rounding += rounds
             try:
@@ -164,7 +166,7 @@ class Tracer(Reading):
             finally:
                 self._depth -= 1
                 self._rounding -= rounds
-            if result is not None:
+            if result is not None and (not item.one_way or self.table.adopt(result).is_original):
                 self._rewrites -= 1
                 self.rounds |= rounds
                 return self.table.adopt(result)

@@ -66,8 +66,10 @@ class Knowledge:
     def note_axis(self, size: Expression) -> None:
         """Take it that a tensor has an axis of this size, which bounds it."""
         factor, core, offset = size.parts
-        if factor > 0 and not any(id(core) in scope._limits for scope in self._chain):
-            self._limits[id(core)] = (-(offset // factor), (LARGEST_SIZE - offset) // factor)
+        low, high = self.range(size)
+        if factor > 0 and (low < 0 or high > LARGEST_SIZE):
+            self._limit(core, (-(offset // factor), (LARGEST_SIZE - offset) // factor))
+            self.algebra.facts += 1
 
     def _limit(self, core: Expression, limits: Range) -> None:
         self._limits[id(core)] = _both(self._limits.get(id(core), _ANY), limits)

@@ -16,9 +16,14 @@ from onnx_assay.core.program import Instruction
 from onnx_assay.core.sizes import known, product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.passes import EXACT, rewrite
-from onnx_assay.proof.rewrites.patterns import again, certain, equal_sizes, is_all, is_one
-
-_REDUCTIONS = ("reduce_sum", "reduce_product", "reduce_max", "reduce_min")
+from onnx_assay.proof.rewrites.patterns import (
+    REDUCTIONS,
+    again,
+    certain,
+    equal_sizes,
+    is_all,
+    is_one,
+)
 
 
 @rewrite(EXACT, "reshape", "broadcast", "pad", "slice", "reduce_sum", "reduce_product")
@@ -131,7 +136,7 @@ def flatten_dots(y: Instruction) -> Tensor | None:
     return reshape(dot(rows, b), y.shape)
 
 
-@rewrite(EXACT, *_REDUCTIONS)
+@rewrite(EXACT, *REDUCTIONS)
 def drop_unit_axes(y: Instruction) -> Tensor | None:
     """A reduction need not name an axis of size 1, while it has another."""
     x, axes = y.operands[0], cast("tuple[int, ...]", y.parameters["axes"])

@@ -9,6 +9,7 @@ from onnx_assay.core.sizes import Size, known
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.constants import count
 
+REDUCTIONS = ("reduce_sum", "reduce_product", "reduce_max", "reduce_min")
 _READ = 2**16  # Elements. Rewrites do not look into a larger constant.
 
 

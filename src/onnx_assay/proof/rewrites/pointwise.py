@@ -1,15 +1,12 @@
 """Exact rewrites of the primitives that work on each element alone."""
 
-from collections.abc import Sequence
-
 from onnx_assay.core.dtypes import BOOL
-from onnx_assay.core.primitives import broadcast_to, convert, reshape, select, transpose
+from onnx_assay.core.primitives import broadcast_to, convert, maximum, minimum, select
 from onnx_assay.core.primitives.conversion import holds_every
 from onnx_assay.core.program import Instruction
-from onnx_assay.core.sizes import Shape, Size, product
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.proof.passes import ELEMENTWISE, EXACT, rewrite
-from onnx_assay.proof.rewrites.patterns import again, certain, equal_sizes, is_all, is_one
+from onnx_assay.proof.passes import EXACT, rewrite
+from onnx_assay.proof.rewrites.patterns import again, certain, is_all
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum", "equal", "bit_and", "bit_or", "bit_xor")
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "bit_or": 0, "bit_xor": 0}
@@ -84,73 +81,25 @@ def merge_conversions(y: Instruction) -> Tensor | None:
     return convert(source, y.dtype)
 
 
-@rewrite(EXACT, *ELEMENTWISE)
-def sink_broadcasts(y: Instruction) -> Tensor | None:
-    """f(broadcast(a), b) = broadcast(f(a, b)), for an elementwise f that cannot fail."""
-    if not any(x.name == "broadcast" for x in y.operands) or _may_fail(y):
+@rewrite(EXACT, "select", one_way=True)
+def selections_to_bounds(y: Instruction) -> Tensor | None:
+    """select(x < c, c, x) = max(x, c), and likewise for min. Only the first is defined on NaN, so
+    it may replace the second, and not the other way round."""
+    condition, bound, x = y.operands
+    if condition.name != "less" or not bound.is_constant:
         return None
-    operands = [x.operands[0] if x.name == "broadcast" else x for x in y.operands]
-    # Sizes that broadcast to a known size broadcast with each other.
-    return broadcast_to(again(y, *operands), y.shape)
+    if condition.operands == (x, bound):
+        return maximum(x, bound)
+    return minimum(x, bound) if condition.operands == (bound, x) else None
 
 
-def _may_fail(y: Instruction) -> bool:
-    return y.name in ("divide", "remainder") and y.dtype.is_integer
-
-
-@rewrite(EXACT, *ELEMENTWISE)
-def sink_reshapes(y: Instruction) -> Tensor | None:
-    """f(reshape(a), c) = reshape(f(a, c)), for an elementwise f, and a constant c that varies only
-    along last axes that the reshape keeps."""
-    inner = _inner_operands(y, "reshape")
-    if inner is None:
+@rewrite(EXACT, "maximum")
+def order_bounds(y: Instruction) -> Tensor | None:
+    """max(min(x, b), a) = min(max(x, a), b), for constants with a ≤ b."""
+    x, low = y.operands
+    if x.name != "minimum":
         return None
-    shape = inner[0].shape
-    if not all(equal_sizes(x.shape, shape) for x in inner):
+    a, b = certain(low), certain(x.operands[1])
+    if a is None or b is None or not (a <= b).all():
         return None
-    operands: list[Tensor] = []
-    for x in y.operands:
-        if x.is_constant:
-            varying = _without_leading_ones(x.shape)
-            kept = len(varying)
-            if kept and not equal_sizes(shape[-kept:], y.shape[-kept:]):
-                return None
-            operands.append(reshape(x, varying))
-        else:
-            operands.append(x.operands[0])
-    return reshape(again(y, *operands), y.shape)
-
-
-@rewrite(EXACT, *ELEMENTWISE)
-def sink_transposes(y: Instruction) -> Tensor | None:
-    """f(transpose(a), c) = transpose(f(a, c transposed back)), for an elementwise f and a constant
-    c. Other operands must be transposed in the same way."""
-    if _inner_operands(y, "transpose") is None:
-        return None
-    order, *others = {x.parameters["order"] for x in y.operands if not x.is_constant}
-    if others:
-        return None
-    back = sorted(range(y.rank), key=order.__getitem__)
-    operands = [_turned(x, back) if x.is_constant else x.operands[0] for x in y.operands]
-    return transpose(again(y, *operands), order)
-
-
-def _turned(constant: Instruction, order: Sequence[int]) -> Tensor:
-    if product(constant.shape) == 1:
-        return reshape(constant, ())
-    return transpose(reshape(constant, (1,) * (len(order) - constant.rank) + constant.shape), order)
-
-
-def _inner_operands(y: Instruction, move: str) -> list[Instruction] | None:
-    """What lies under this move, if every operand that varies is one and has the result's shape."""
-    varying = [x for x in y.operands if not x.is_constant]
-    if not varying or not all(x.name == move for x in varying) or _may_fail(y):
-        return None
-    if not all(equal_sizes(x.shape, y.shape) for x in varying):
-        return None
-    return [x.operands[0] for x in varying]
-
-
-def _without_leading_ones(shape: Sequence[Size]) -> Shape:
-    start = next((axis for axis, size in enumerate(shape) if not is_one(size)), len(shape))
-    return tuple(shape[start:])
+    return minimum(maximum(x.operands[0], low), x.operands[1])
