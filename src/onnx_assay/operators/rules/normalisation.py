@@ -103,10 +103,10 @@ def batch_norm_by_outputs(
     epsilon: float,
     momentum: float,
     spatial: int = 1,
-    is_test: int | None = None,
+    is_test: int = 0,
     call: Call,
 ) -> list[Tensor]:
-    training = any(call.outputs[1:]) if is_test is None else not is_test
+    training = any(call.outputs[1:]) and not is_test
     if spatial or parameters[0].rank == 1:
         return _batch_normalised(x, parameters, epsilon, momentum, training)
     features = [flat(parameter) for parameter in parameters]
@@ -199,7 +199,9 @@ def mean_variance_norm(
     variance = mean(centred * centred, which)
     if call.version < 29:  # It is then defined as E[x²] − E[x]², which cancels.
         variance = inexact(variance, absolute=lambda: 2 * centre * centre)
-    return convert(centred / (sqrt(variance) + epsilon), x.dtype)
+    y = convert(centred / (sqrt(variance) + epsilon), x.dtype)
+    # Before opset 29 only the function body has an epsilon, and the text divides by 0.
+    return y if call.version >= 29 else unspecified(y, equal(variance, 0))
 
 
 @operator("LpNormalization")
