@@ -178,7 +178,7 @@ def _scaled_weights(weights: Numbers, scale: Numbers, dtype: DType) -> Numbers |
     peak = size.max(initial=0)
     if not (peak <= HEADROOM**2 and np.abs(weights.data).max(initial=0) <= HEADROOM):
         return None
-    relative = 2 * dtype.roundoff
+    relative: Any = 2 * dtype.roundoff
     if scale.radius is not None:
         relative = relative + scale.radius / np.maximum(np.abs(scale.data), dtype.underflow)
     radius = size * relative

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import onnx
@@ -101,7 +101,7 @@ def _inputs(old: Visit, new: Visit) -> Iterator[str]:
                 yield f"{role} {first} became {second}"
 
 
-def _is_plain(value: Value | None) -> bool:
+def _is_plain(value: Value | None) -> TypeGuard[Instruction]:
     return isinstance(value, Instruction) and (value.is_constant or isinstance(value, Sizes))
 
 

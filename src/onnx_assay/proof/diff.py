@@ -12,7 +12,7 @@ from typing import Any
 
 import onnx
 
-from onnx_assay.core.program import Instruction
+from onnx_assay.core.program import Instruction, Sizes
 from onnx_assay.core.tensor import Value
 from onnx_assay.operators import Step
 from onnx_assay.proof.constants import alike
@@ -89,8 +89,10 @@ class _Mender:
         olds = [old.results[at] for old, at in namesakes]
         if result.is_constant:
             return not any(_same_constant(old, result) for old in olds)
+        if not result.is_original:
+            return True
         # A wrong value may happen to be another of the original's.
-        return all(old is not result for old in olds) if olds else not result.is_original
+        return bool(olds) and not any(old is result or _is_later(result, old) for old in olds)
 
     def mend(self, visit: Visit) -> None:
         if visit.step in self._astray and len(self.changes) < MOST_CHANGES:
@@ -114,15 +116,11 @@ class _Mender:
                 continue
             if value.is_constant and result.is_constant and not visit.arguments:
                 return  # The node that reads it tells more.
-            if self._has_moved(result, value) or self._is_refolded(visit, old, result, value):
+            if self._is_refolded(visit, old, result, value):
                 return
             self.record(old, visit, name)
             visit.results = [*visit.results[:index], value, *visit.results[index + 1 :]]
             return
-
-    def _has_moved(self, result: Instruction, value: Instruction) -> bool:
-        """Whether a name was kept for a value that takes in a later scale or shift."""
-        return result.is_original and result.number > value.number and _is_weighted(result)
 
     def _is_refolded(self, new: Visit, old: Visit, result: Instruction, value: Instruction) -> bool:
         same_node = new.step.node.op_type == old.step.node.op_type
@@ -158,12 +156,9 @@ class _Mender:
         return ordered[:_MOST_NODES]
 
 
-def _is_weighted(item: Instruction) -> bool:
-    while item.name in ("add", "reshape") and item.operands[-1].is_constant == (item.name == "add"):
-        item = item.operands[0]
-    return (
-        item.name in ("dot", "convolve", "convolve_transposed") and item.operands[1].name == "scale"
-    )
+def _is_later(new: Instruction, old: Value | None) -> bool:
+    """Whether a name was kept for a later value, as when a batch norm joins a convolution."""
+    return isinstance(old, Instruction) and not isinstance(new, Sizes) and new.number > old.number
 
 
 def _same_constant(old: Value | None, new: Instruction) -> bool:

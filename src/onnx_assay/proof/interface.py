@@ -1,15 +1,70 @@
 """Comparing what two models take and give, which needs no operator's rule."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import onnx
 
+from onnx_assay.core.errors import LimitError
+from onnx_assay.core.program import Instruction, Untyped, needed
+from onnx_assay.core.symbolic import Formula, Knowledge
 from onnx_assay.models import Model, captured_names, element_type
+from onnx_assay.proof.domain import suggested_sizes
+from onnx_assay.proof.lowering import lower
 from onnx_assay.proof.walking import declared_size
 
 
 def interface_difference(before: Model, after: Model) -> tuple[list[str], list[str]]:
     """The problems, which break a caller of `before`, and the warnings, which need not."""
+    problems, warnings = declared_difference(before, after)
+    if not problems and _newly_fixed(before.proto.graph, after.proto.graph):
+        with suppress(LimitError):
+            program = lower(after)
+            inputs = {item.parameters["name"]: item for item in program.inputs}
+            names = (value.name for value in after.proto.graph.output)
+            outputs = dict(zip(names, program.outputs, strict=True))
+            problems = wrongly_fixed(before, after, program.region.knowledge, inputs, outputs)
+    return problems, warnings
+
+
+def wrongly_fixed(
+    before: Model,
+    after: Model,
+    knowledge: Knowledge,
+    inputs: Mapping[str, Instruction],
+    outputs: Mapping[str, Instruction],
+) -> list[str]:
+    """Optimisers write the sizes that they infer on outputs. These are the ones that are wrong."""
+    problems = []
+    for name, axis, declared in _newly_fixed(before.proto.graph, after.proto.graph):
+        item = outputs[name]
+        if isinstance(item, Untyped) or axis >= item.rank:
+            continue
+        holds = knowledge.simplified(item.shape[axis]) == declared
+        if isinstance(holds, Formula) and knowledge.truth(holds) is None:
+            # An opaque node may need sizes that we know nothing of.
+            clear = all(part.name != "opaque" for part in needed(outputs.values()))
+            holds = not (clear and suggested_sizes(knowledge, inputs, [holds]))
+        if not knowledge.truth(holds):
+            size = item.shape[axis]
+            problems.append(
+                f"axis {axis} of the output {name!r} is fixed at {declared}, and is {size}"
+            )
+    return problems
+
+
+def _newly_fixed(old: onnx.GraphProto, new: onnx.GraphProto) -> list[tuple[str, int, int]]:
+    types = {value.name: value.type for value in old.output}
+    return [
+        (value.name, axis, size)
+        for value in new.output
+        if value.name in types and value.type.HasField("tensor_type")
+        for axis, _, size in _changed_sizes(types[value.name], value.type)
+    ]
+
+
+def declared_difference(before: Model, after: Model) -> tuple[list[str], list[str]]:
+    """The part of the difference that the declarations alone show."""
     old, new = before.proto.graph, after.proto.graph
     problems: list[str] = []
     warnings: list[str] = []
@@ -130,7 +185,6 @@ def _narrowed(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[s
 
 
 def _resized(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
-    """Optimisers write inferred sizes on outputs. Only a run can tell that one of them is wrong."""
     for axis, size, new_size in _changed_sizes(old, new):
         if isinstance(size, int):
             yield f"axis {axis} of the output {name!r} was declared {size} and is now {new_size}"

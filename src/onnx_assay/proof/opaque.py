@@ -35,12 +35,13 @@ def opaque_results(
     parameters: dict[str, Any] = {
         "operator": f"{domain}.{node.op_type}" if domain else node.op_type,
         "version": schema.since_version if schema else step.opset,
-        "inputs": tuple(given),
-        "outputs": tuple(index for index, name in enumerate(step.outputs) if name),
-        "attributes": tuple((key, _hashable(value)) for key, value in attributes.items()),
     }
-    if len(step.outputs) != len(parameters["outputs"]):
-        parameters["places"] = len(step.outputs)
+    if attributes:
+        parameters["attributes"] = tuple((key, _hashable(x)) for key, x in attributes.items())
+    if len(given) != len(arguments):
+        parameters["inputs"] = tuple(given)
+    if len(step.outputs) != 1:
+        parameters["outputs"] = tuple(map(bool, step.outputs))
     if step.rule is None or node.op_type.startswith(_RANDOM):
         parameters["key"] = step.outputs  # Two such nodes need not give the same values.
     whole = control.made(table, "opaque", None, [*given.values(), *tensors, *blocks], **parameters)

@@ -15,7 +15,7 @@ from onnx_assay.operators import Plan, plan_of
 from onnx_assay.proof.constants import alike
 from onnx_assay.proof.diff import Change, changes
 from onnx_assay.proof.domain import domain_text, suggested_sizes
-from onnx_assay.proof.interface import defaulted, interface_difference
+from onnx_assay.proof.interface import declared_difference, defaulted, wrongly_fixed
 from onnx_assay.proof.lowering import step_budget, trace_original
 from onnx_assay.proof.passes import MAX_LEVEL, passes_by_primitive
 from onnx_assay.proof.table import Table
@@ -40,7 +40,7 @@ class Proof:
 
 
 def prove(before: Model, after: Model) -> Proof:
-    problems = interface_difference(before, after)[0]
+    problems = declared_difference(before, after)[0]
     plans = plan_of(before), plan_of(after)
     gaps = tuple(step.node for plan in plans for step in plan.all_steps() if step.gap)
     if not _same_feeds(*plans):
@@ -113,6 +113,7 @@ def _attempt(before: Plan, after: Plan, *, strict: bool) -> Proof | None:
         *map(str, candidate.errors[:1]),
         *(text for text, _ in unmet),
         *_changed_defaults(before, after),
+        *wrongly_fixed(before.model, after.model, knowledge, inputs, candidate.outputs),
         *(
             f"{item.origin.label} needs {item.condition}, which the original does not"
             if item.condition is not None

@@ -194,7 +194,7 @@ def key_of(name: str, operands: tuple[Instruction, ...], parameters: Mapping[str
 
 def _outline(item: Instruction) -> Any:
     if item.primitive is not None and item.primitive.elementwise:
-        shape = item.shape
+        shape: Any = item.shape
         operands: Any = tuple(x.dtype if x.is_constant else x for x in item.operands)
     else:
         shape = None if isinstance(item, Untyped) else item.shape

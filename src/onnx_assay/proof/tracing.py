@@ -22,6 +22,7 @@ from onnx_assay.proof.passes import ROUNDING, Pass
 from onnx_assay.proof.rewrites.scaling import plain_factor
 from onnx_assay.proof.table import Table, key_of
 
+_SCALINGS = ("multiply", "divide")
 _DEEPEST_REWRITE = 32
 _REWRITES = 256  # For one primitive of a rule.
 _DEFERRED = 32  # Steps in one large constant.
@@ -97,7 +98,7 @@ class Tracer(Reading):
             result = table.intern(draft)
         if may_fail and not result.is_original:
             self.doubt()
-        if result.number >= first and result.scaled is None and primitive.name == "multiply":
+        if result.number >= first and result.scaled is None and draft.name in _SCALINGS:
             result.scaled = plain_factor(draft)
         if table.in_original and not self._depth:
             for size in draft.shape:

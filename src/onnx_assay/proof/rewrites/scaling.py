@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from onnx_assay.core.dtypes import Data, DType
+from onnx_assay.core.primitives import reshape
 from onnx_assay.core.program import Instruction, Literal, Numbers
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.constants import CANCELLATION, HEADROOM, count, numbers_of
@@ -68,12 +69,20 @@ def _applied(y: Instruction, name: str) -> tuple[Instruction, _Factor] | None:
 
 
 def plain_factor(y: Instruction) -> tuple[Instruction, Literal] | None:
-    """The operands of a product with one number of ordinary size."""
+    """A product or quotient as its operand and a factor, if that is one ordinary number."""
     x, other = y.operands
     if not y.dtype.is_float or not isinstance(other, Literal) or count(other) != 1:
         return None
     ordinary = 1 / _PLAIN <= abs(float(other.read().data.item())) <= _PLAIN
-    return (x, other) if ordinary and not x.is_constant and other.rank <= x.rank else None
+    if not ordinary or x.is_constant or other.rank > x.rank:
+        return None
+    return x, other if y.name == "multiply" else _reciprocal(cast(_Factor, _factor(other)))
+
+
+def _reciprocal(divisor: _Factor) -> Literal:
+    data = 1 / divisor.data
+    radius = np.abs(data) * (divisor.radius * np.abs(data) + 2 * divisor.dtype.roundoff)
+    return _Factor(data, radius, divisor.dtype).literal()
 
 
 def _product(first: _Factor, second: _Factor) -> _Factor | None:
@@ -89,10 +98,7 @@ def divide_to_multiply(y: Instruction) -> Tensor | None:
     found = _applied(y, "divide")
     if found is None or not found[1].within(HEADROOM**-4, HEADROOM**4):
         return None
-    x, divisor = found
-    data = 1 / divisor.data
-    radius = np.abs(data) * (divisor.radius * np.abs(data) + 2 * y.dtype.roundoff)
-    return x * _Factor(data, radius, y.dtype).literal()
+    return found[0] * _reciprocal(found[1])
 
 
 @rewrite(ROUNDING, "power")
@@ -228,7 +234,11 @@ def scale_into_weights(y: Instruction) -> Tensor | None:
 def input_scale_into_weights(y: Instruction) -> Tensor | None:
     """conv(x·s, w) = conv(x, ws), and likewise for a dot, if w is constant and s is a moderate
     constant for each channel."""
-    found = _applied(y.operands[0], "multiply") if _is_weighted(y) else None
+    operand = y.operands[0]
+    if y.name == "dot" and operand.name == "reshape":
+        inner = operand.operands[0]
+        operand = inner if equal_sizes(inner.shape[-1:], operand.shape[-1:]) else operand
+    found = _applied(operand, "multiply") if _is_weighted(y) else None
     if found is None or not found[1].within(1 / HEADROOM, HEADROOM):
         return None
     (x, scale), weights = found, y.operands[1]
@@ -238,7 +248,7 @@ def input_scale_into_weights(y: Instruction) -> Tensor | None:
             return None
         target = 0
     scaled = _scaled(weights, _along(scale, x.rank, channels, target, weights.rank))
-    return None if scaled is None else again(y, x, scaled)
+    return None if scaled is None else again(y, reshape(x, y.operands[0].shape), scaled)
 
 
 @rewrite(ROUNDING, "multiply", *_WEIGHTED)

@@ -1,0 +1,59 @@
+"""What breaks a model's callers, and what only deserves a warning."""
+
+import pytest
+
+from onnx_assay.proof import interface_difference, prove
+from tests.proof.support import model
+
+INPUTS, OUTPUTS = "float[N,3] a, float[N,3] b", "float[?,?] y, float[?,?] z"
+BODY = "{ y = com.example.Blur(a, b) z = com.example.Blur(b) }"
+GRAPH = f"({INPUTS}) => ({OUTPUTS}) {BODY}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        (INPUTS, "float[N,3] b, float[N,3] a", "order of the inputs"),
+        (OUTPUTS, "float[?,?] z, float[?,?] y", "order of the outputs"),
+        (OUTPUTS, "float[?,?] y", "the output 'z' is missing"),
+        (INPUTS, INPUTS + ", float c", "the input 'c' is new"),
+        ("float[N,3] a", "double[N,3] a", "'a' was float32 and is float64"),
+        ("float[?,?] y", "seq(float[?,?]) y", "was float32 and is sequence(float32)"),
+        ("float[N,3] a", "float[N,3,1] a", "had rank 2 and has rank 3"),
+        ("float[?,?] y", "float[?] y", "had rank 2 and has rank 1"),
+        ("float[N,3] a", "float[1,3] a", "axis 0 of the input 'a' was dynamic and is fixed at 1"),
+        ("float[N,3] a", "float[N,4] a", "was 3 and is fixed at 4"),
+    ],
+)
+def test_problems_need_no_rule(old, new, problem):
+    before, after = model(GRAPH), model(GRAPH.replace(old, new))
+    (found,), warnings = interface_difference(before, after)
+    assert problem in found and not warnings
+    assert prove(before, after).reason == found
+
+
+def test_renamed_or_freed_sizes_are_no_difference():
+    after = model(GRAPH.replace("N,3", "batch,width"))
+    assert interface_difference(model(GRAPH), after) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("rest", "problems", "warnings"),
+    [
+        ("{ u = Neg(b) y = Neg(a) }", 0, 1),
+        ("<float[2] b = {1, 2}> { y = Add(a, b) }", 0, 1),
+        ("{ y = Add(a, b) }", 1, 0),
+    ],
+)
+def test_dropping_an_input_is_a_warning_if_it_is_unused_or_has_a_default(rest, problems, warnings):
+    before = model(f"(float[2] a, float[2] b) => (float[2] y) {rest}")
+    found = interface_difference(before, model("(float[2] a) => (float[2] y) { y = Neg(a) }"))
+    assert tuple(map(len, found)) == (problems, warnings)
+
+
+@pytest.mark.parametrize(("declared", "wrong"), [("?,3", False), ("1,3", True), ("2,?", True)])
+def test_a_size_that_is_fixed_on_an_output_must_be_right(declared, wrong):
+    graph = "(float[N,3] a) => (float[%s] y) { y = Neg(a) }"
+    before, after = model(graph % "?,?"), model(graph % declared)
+    assert bool(interface_difference(before, after)[0]) == wrong
+    assert prove(before, after).proved != wrong
