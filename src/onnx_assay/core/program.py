@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.primitive import Primitive
@@ -22,6 +22,10 @@ class Region:
     arguments: list["Instruction"] = field(default_factory=list)
     instructions: dict[Any, "Instruction"] = field(default_factory=dict)
     rewritten: dict[Any, "Instruction"] = field(default_factory=dict)
+    types: dict[Any, Any] = field(default_factory=dict)
+    """What each primitive gave for operands of some types, its requirements being stated."""
+    nodes: dict[Any, Any] = field(default_factory=dict)
+    """What each node of a model gave for some inputs."""
     alike: dict[Any, list["Instruction"]] = field(default_factory=dict)
     """The original's instructions, by everything but the values of their constants."""
     inner: dict[Any, "Region"] = field(default_factory=dict)
@@ -91,8 +95,7 @@ class Untyped(Instruction):
         return "?"
 
 
-@dataclass(frozen=True, slots=True)
-class Numbers:
+class Numbers(NamedTuple):
     """The elements of a constant, and how far from them another correct folding may land."""
 
     data: Data

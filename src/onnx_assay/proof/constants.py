@@ -243,6 +243,9 @@ def alike(
 
 def _chunks(arrays: list[Data], dtype: np.dtype[Any]) -> Iterator[Any]:
     """The arrays, broadcast together, a piece at a time so that none is widened whole."""
+    if all(array.size <= _CHUNK and array.shape in (arrays[0].shape, ()) for array in arrays):
+        yield [array.astype(dtype, copy=False) for array in arrays]
+        return
     arrays = list(np.broadcast_arrays(*(np.atleast_1d(array) for array in arrays)))
     rows = len(arrays[0])
     if rows == 1 and arrays[0].ndim > 1:

@@ -5,7 +5,7 @@ original, that is one change, and the trace goes on from the original's value. S
 hide those after it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +42,7 @@ def changes(
 ) -> tuple[Change, ...]:
     mender = _Mender(tracer, original, candidate, unequal)
     with suppress(TooHard):
-        mended = TracedWalk(tracer, candidate.plan, mender.mend).traced(feeds)
+        mended = mender.walk.traced(feeds)
         for name in unequal:
             new, old = mended.giver(mended.plan, name), original.giver(original.plan, name)
             if mended.outputs[name] is not original.outputs[name]:
@@ -55,6 +55,8 @@ class _Mender:
         self, tracer: Tracer, original: Trace, candidate: Trace, unequal: Sequence[str]
     ) -> None:
         self.changes: list[Change] = []
+        self.walk = TracedWalk(tracer, candidate.plan, self._mend)
+        self._original = original
         self._table = tracer.table
         self._by_name: dict[str, list[tuple[Visit, int]]] = {}
         self._by_use: dict[Any, list[Visit]] = {}
@@ -75,7 +77,7 @@ class _Mender:
         pending = [found for name in outputs if (found := candidate.giver(candidate.plan, name))]
         astray = {visit.step for visit, _ in pending}
         while pending:
-            for visit, index in pending.pop()[0].sources:
+            for visit, index in candidate.sources(pending.pop()[0]):
                 if visit.step not in astray and self._is_astray(visit, index):
                     astray.add(visit.step)
                     pending.append((visit, index))
@@ -94,7 +96,7 @@ class _Mender:
         # A wrong value may happen to be another of the original's.
         return bool(olds) and not any(old is result or _is_later(result, old) for old in olds)
 
-    def mend(self, visit: Visit) -> None:
+    def _mend(self, visit: Visit) -> None:
         if visit.step in self._astray and len(self.changes) < MOST_CHANGES:
             for index, result in enumerate(visit.results[: len(visit.step.outputs)]):
                 if isinstance(result, Instruction) and self._is_astray(visit, index):
@@ -127,8 +129,8 @@ class _Mender:
         return result.is_constant and value.is_constant and not same_node
 
     def record(self, old: Visit | None, new: Visit | None, name: str) -> None:
-        after = self._group(new, lambda visit, index: self._is_astray(visit, index))
-        before = self._group(old, lambda visit, index: self._is_lost(visit, index))
+        after = self._group(self.walk.trace, new, self._is_astray)
+        before = self._group(self._original, old, self._is_lost)
         if new is not None and not after:
             return
         self._reported.update(visit.step for visit in (*before, *after))
@@ -139,13 +141,15 @@ class _Mender:
         result = visit.results[index]
         return isinstance(result, Instruction) and result not in self._seen
 
-    def _group(self, last: Visit | None, unmatched: Any) -> list[Visit]:
+    def _group(
+        self, trace: Trace, last: Visit | None, unmatched: Callable[[Visit, int], bool]
+    ) -> list[Visit]:
         """A node, and the unmatched ones that lead to it and are in no earlier change."""
         if last is None or last.step in self._reported:
             return []
         group, pending = {last.step: last}, [last]
         while pending:
-            for visit, index in pending.pop().sources:
+            for visit, index in trace.sources(pending.pop()):
                 fresh = visit.step not in group and visit.step not in self._reported
                 if fresh and unmatched(visit, index):
                     group[visit.step] = visit

@@ -1,7 +1,11 @@
 """A model as a program of primitives."""
 
-from collections.abc import Iterable, Mapping
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from operator import attrgetter
+
+import numpy as np
 
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.program import Program
@@ -22,13 +26,30 @@ def step_budget(*plans: Plan) -> int:
     return _LEAST_STEPS + _STEPS_A_NODE * sum(1 for plan in plans for _ in plan.all_steps())
 
 
-def trace_original(tracer: Tracer, plan: Plan, feeds: Mapping[str, Value]) -> Trace:
+@contextmanager
+def tracing() -> Iterator[None]:
+    """A trace makes many objects and no garbage, so searching for cycles would only slow it."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def trace_original(
+    tracer: Tracer, plan: Plan, feeds: Mapping[str, Value], *, once: bool = False
+) -> Trace:
     """Trace again while late facts would simplify early sizes, as they will in a candidate."""
     table, algebra = tracer.table, tracer.table.algebra
     for _ in range(_ROUNDS):
         equations = algebra.equations
         algebra.doubts.clear()
         trace = TracedWalk(tracer, plan).traced(feeds)
+        if once:
+            break
         doubts = list(algebra.doubts)
         if algebra.equations == equations and all(k.truth(asked) is None for k, asked in doubts):
             break
@@ -42,7 +63,8 @@ def lower(model: Model, *, level: int = 0, disable: Iterable[str] = ()) -> Progr
     tracer = Tracer(Table(), passes_by_primitive(level, disable), step_budget(plan))
     feeds = declared_inputs(tracer, plan.graph.input)
     try:
-        trace = trace_original(tracer, plan, feeds)
+        with tracing():
+            trace = trace_original(tracer, plan, feeds)
     except TooHard:
         raise LimitError(f"{model.label} takes over {step_budget(plan)} steps to lower.") from None
     outputs = tuple(trace.outputs[name] for name in plan.outputs)

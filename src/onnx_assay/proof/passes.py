@@ -24,6 +24,8 @@ class Pass:
     identity: str
     """What it rewrites to what, and on which conditions."""
     primitives: tuple[str, ...]
+    after: frozenset[str]
+    """It applies only where an operand is one of these instructions, if any is named."""
     rewrite: Rewrite
     one_way: bool
     """Whether it only serves to turn a candidate's instruction into one of the original's."""
@@ -32,12 +34,16 @@ class Pass:
 PASSES: dict[str, Pass] = {}
 
 
-def rewrite(level: int, *primitives: str, one_way: bool = False) -> Callable[[Rewrite], Rewrite]:
+def rewrite(
+    level: int, *primitives: str, after: Iterable[str] = (), one_way: bool = False
+) -> Callable[[Rewrite], Rewrite]:
     """Declare a pass over these primitives. It takes its name and identity from the function."""
 
     def declare(function: Rewrite) -> Rewrite:
         name, identity = function.__name__.replace("_", "-"), function.__doc__ or ""
-        PASSES[name] = Pass(name, level, " ".join(identity.split()), primitives, function, one_way)
+        PASSES[name] = Pass(
+            name, level, " ".join(identity.split()), primitives, frozenset(after), function, one_way
+        )
         return function
 
     return declare

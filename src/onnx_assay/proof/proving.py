@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import cast
 
-import numpy as np
 import onnx
 
 from onnx_assay.core.program import Instruction, Sizes, Untyped
@@ -16,11 +15,14 @@ from onnx_assay.proof.constants import alike
 from onnx_assay.proof.diff import Change, changes
 from onnx_assay.proof.domain import domain_text, suggested_sizes
 from onnx_assay.proof.interface import declared_difference, defaulted, wrongly_fixed
-from onnx_assay.proof.lowering import step_budget, trace_original
+from onnx_assay.proof.lowering import step_budget, trace_original, tracing
 from onnx_assay.proof.passes import MAX_LEVEL, passes_by_primitive
 from onnx_assay.proof.table import Table
 from onnx_assay.proof.tracing import TooHard, Tracer
 from onnx_assay.proof.walking import Trace, TracedWalk, declared_inputs, declared_size, stored
+
+_WAYS = ((True, True), (False, False), (True, False))
+"""Whether sharp values keep their bits, and whether the original is traced only once."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Proof:
     """The nodes of either model that have no rule."""
 
 
+@tracing()
 def prove(before: Model, after: Model) -> Proof:
     problems = declared_difference(before, after)[0]
     plans = plan_of(before), plan_of(after)
@@ -46,14 +49,12 @@ def prove(before: Model, after: Model) -> Proof:
     if not _same_feeds(*plans):
         return Proof(False, reason=next(iter(problems), "the inputs differ in type"), gaps=gaps)
     try:
-        with np.errstate(all="ignore"):
-            proof = _attempt(*plans, strict=False) or _attempt(*plans, strict=True)
+        proof = next(filter(None, (_attempt(*plans, *way) for way in _WAYS)))
     except TooHard:
         reason = f"the proof was given up after {step_budget(*plans)} steps"
         return Proof(False, reason=reason, gaps=gaps)
     except Undecided as error:
         return Proof(False, reason=str(error), gaps=gaps)
-    assert proof is not None
     return replace(proof, proved=False, reason=problems[0]) if problems else proof
 
 
@@ -74,13 +75,13 @@ def _same_feeds(before: Plan, after: Plan) -> bool:
     return True
 
 
-def _attempt(before: Plan, after: Plan, *, strict: bool) -> Proof | None:
-    """None if the proof has to be made again with every sharp value kept to the bit."""
+def _attempt(before: Plan, after: Plan, strict: bool, quick: bool) -> Proof | None:
+    """None if it is worth trying in the next way."""
     table = Table(strict=strict)
     tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), step_budget(before, after))
     kept, fixed = set(after.inputs), defaulted(before.graph) - set(after.inputs)
     inputs = declared_inputs(tracer, [x for x in before.graph.input if x.name not in fixed])
-    original = trace_original(tracer, before, inputs)
+    original = trace_original(tracer, before, inputs, once=quick)
     table.in_original = False
     feeds = {name: item for name, item in inputs.items() if name in kept}
     candidate = TracedWalk(tracer, after).traced(feeds)
@@ -99,6 +100,8 @@ def _attempt(before: Plan, after: Plan, *, strict: bool) -> Proof | None:
     obligations = list(tracer.obligations)
     gaps = {**original.gaps, **candidate.gaps}
     gaps.update((s, f"{s.label}: {s.gap}") for p in (before, after) for s in p.all_steps() if s.gap)
+    if quick and (unequal or obligations or unmet or candidate.errors) and not gaps:
+        return None
     matches = _matches(original, candidate, feeds)
     conditions = [item.condition for item in obligations if item.condition is not None]
     conditions += [condition for _, condition in unmet if condition is not None]
@@ -177,7 +180,7 @@ def _named(trace: Trace) -> dict[str, Instruction]:
     return {
         name: result
         for visit in trace.visits.values()
-        if visit.plan is trace.plan
+        if visit.scope.plan is trace.plan
         for name, result in zip(visit.step.outputs, visit.results, strict=False)
         if name and isinstance(result, Instruction)
     }

@@ -4,11 +4,12 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from onnx_assay.core.dtypes import Data, DType
+from onnx_assay.core.dtypes import STRING, Data, DType
 from onnx_assay.core.program import Instruction, Literal, Numbers, Region, Sizes, Untyped, needed
 from onnx_assay.core.rounding import Step
 from onnx_assay.core.symbolic import Algebra, Expression, Formula, Knowledge
@@ -29,6 +30,7 @@ _CONTINUOUS = _SUMS | {
 """Where a constant that is off by a rounding moves the result by no more than a rounding."""
 _COMPARED = 32  # The most instructions that one is compared with, constant by constant.
 _SAMPLE = 64
+_IS_CONSTANT = attrgetter("is_constant")
 
 
 class Table:
@@ -61,34 +63,31 @@ class Table:
         pending = [self.main]
         while pending:
             region = pending.pop()
-            region.rewritten.clear()
+            for memory in (region.rewritten, region.types, region.nodes):
+                memory.clear()
             pending.extend(region.inner.values())
 
     def adopt(self, tensor: Tensor) -> Instruction:
         """A rule's or a rewrite's own constant, as an instruction of this table."""
+        if isinstance(tensor, Instruction) and tensor.number >= 0:
+            return tensor
         if isinstance(tensor, Array):
             if tensor.data.size > SMALL and tensor.data.dtype == tensor.dtype.storage:
                 return self.stored(Literal.of(Numbers(tensor.data), tensor.dtype))
             return self.literal(_written(tensor), tensor.dtype)
         assert isinstance(tensor, Instruction)
-        if tensor.number >= 0:
-            return tensor
         if isinstance(tensor, Literal):
             return self.literal(tensor.read(), tensor.dtype)
         tensor.operands = tuple(map(self.adopt, tensor.operands))
         return self.intern(tensor)
 
     def literal(self, numbers: Numbers, dtype: DType) -> Literal:
-        data = numbers.data
-        if data.dtype == object:
-            content: Any = tuple(data.flat)
-        else:
-            content = data.astype(np.float64 if dtype.is_float else dtype.storage).tobytes()
+        data = _narrowest(numbers.data, dtype)
+        content = tuple(data.flat) if dtype is STRING else data.tobytes()
         radius = None if numbers.radius is None else numbers.radius.tobytes()
         key = (dtype, data.shape, content, radius, numbers.settled)
         if key not in self._constants:
-            own = data if data.dtype == np.float64 else data.astype(dtype.storage)
-            literal = Literal.of(Numbers(own, numbers.radius, numbers.settled), dtype)
+            literal = Literal.of(Numbers(data, numbers.radius, numbers.settled), dtype)
             self._constants[key] = self._entered(literal)
         return self._constants[key]  # type: ignore[no-any-return]
 
@@ -139,7 +138,7 @@ class Table:
         if (found := self.equal_to(draft)) is not None:
             return found
         key = key_of(draft.name, draft.operands, draft.parameters)
-        if not draft.is_constant and any(operand.is_constant for operand in draft.operands):
+        if not draft.is_constant and any(map(_IS_CONSTANT, draft.operands)):
             outline = _outline(draft)
             if self.in_original:
                 self.region.alike.setdefault(outline, []).append(draft)
@@ -166,9 +165,11 @@ class Table:
 
     def _entered(self, item: Instruction) -> Instruction:
         item.number, item.is_original = len(self.instructions), self.in_original
-        plain = [_plain(value) for value in item.parameters.values()]
-        digests = [operand.digest for operand in item.operands]
-        item.digest = hash((_checksum(item.name), *digests, *plain))
+        if not item.is_constant:
+            digests = [operand.digest for operand in item.operands]
+            item.digest = hash(
+                (_checksum(item.name), *digests, *map(_plain, item.parameters.values()))
+            )
         self.instructions.append(item)
         return item
 
@@ -202,13 +203,20 @@ def _outline(item: Instruction) -> Any:
     return key_of(item.name, operands, item.parameters), shape
 
 
+def _narrowest(data: Data, dtype: DType) -> Data:
+    """In the type that the oracle stores it in, unless that would lose digits."""
+    if data.dtype == dtype.storage:
+        return data
+    stored = data.astype(dtype.storage)
+    return data if data.dtype == np.float64 and np.count_nonzero(stored != data) else stored
+
+
 def _written(array: Array) -> Numbers:
     """A rule writes a float with all its digits, and a kernel rounds it to its type."""
     data, dtype = array.data, array.dtype
     if not dtype.is_float or dtype.bits == 64 or data.dtype != np.float64:
         return Numbers(data)
-    held = data.astype(dtype.numpy).astype(np.float64)
-    if np.array_equal(held, data, equal_nan=True):
+    if not np.count_nonzero((data.astype(dtype.numpy).astype(np.float64) != data) & (data == data)):
         return Numbers(data)
     radius = np.where(np.isfinite(data), np.abs(data) * dtype.roundoff, 0)
     return Numbers(data, radius, array.settled and dtype.bits == 32)
@@ -222,5 +230,5 @@ def _checksum(name: str) -> int:
 def _plain(value: Any) -> Any:
     """The part of a parameter whose hash is the same in every process."""
     if isinstance(value, tuple):
-        return tuple(item for item in value if type(item) is int)
+        return tuple([item for item in value if type(item) is int])
     return value if isinstance(value, int) else 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_assay.core.dtypes import BOOL, Data, DType
 from onnx_assay.core.errors import Violation
-from onnx_assay.core.primitive import Primitive
+from onnx_assay.core.primitive import Inferred, Primitive
 from onnx_assay.core.program import Instruction, Literal, Sizes
 from onnx_assay.core.reading import Branch, Iteration, Message, Reading
 from onnx_assay.core.rounding import Drawn, Exact, Rounded, Step, Unordered
@@ -22,6 +22,7 @@ from onnx_assay.proof.passes import ROUNDING, Pass
 from onnx_assay.proof.rewrites.scaling import plain_factor
 from onnx_assay.proof.table import Table, key_of
 
+_NONE = type(None)
 _SCALINGS = ("multiply", "divide")
 _DEEPEST_REWRITE = 32
 _REWRITES = 256  # For one primitive of a rule.
@@ -84,9 +85,9 @@ class Tracer(Reading):
         self, primitive: Primitive, operands: tuple[Instruction, ...], parameters: Mapping[str, Any]
     ) -> Instruction:
         table = self.table
-        dtype, shape = primitive.infer(*operands, **parameters)
+        dtype, shape = self._inferred(primitive, operands, parameters)
         draft = Instruction(primitive.name, (dtype, shape), operands, parameters, primitive)  # type: ignore[arg-type]
-        if any(size is None for size in shape):
+        if _NONE in map(type, shape):
             return control.with_symbols(table, draft)
         may_fail = self._check_values(draft)
         if (folded := self._folded(draft)) is not None:
@@ -100,11 +101,24 @@ class Tracer(Reading):
             self.doubt()
         if result.number >= first and result.scaled is None and draft.name in _SCALINGS:
             result.scaled = plain_factor(draft)
-        if table.in_original and not self._depth:
-            for size in draft.shape:
-                if isinstance(size, Expression):
-                    table.region.knowledge.note_axis(size)
         return result
+
+    def _inferred(
+        self, primitive: Primitive, operands: tuple[Instruction, ...], parameters: Mapping[str, Any]
+    ) -> Inferred:
+        region = self.table.region
+        types = [(operand.dtype, operand.shape) for operand in operands]
+        key = (primitive.infer, *types, *parameters.items())
+        inferred: Inferred | None = region.types.get(key)
+        if inferred is None:
+            inferred = primitive.infer(*operands, **parameters)
+            if self._depth:
+                return inferred
+            region.types[key] = inferred
+            for size in inferred[1] if self.table.in_original else ():
+                if isinstance(size, Expression):
+                    region.knowledge.note_axis(size)
+        return inferred
 
     def doubt(self) -> None:
         """Note a step of the candidate that may fail on some values, even if nothing uses it."""
@@ -131,8 +145,9 @@ class Tracer(Reading):
     def _folded(self, draft: Instruction) -> Instruction | None:
         primitive, operands = draft.primitive, draft.operands
         assert primitive is not None
-        if not all(item.is_constant or isinstance(item, Sizes) for item in operands):
-            return None
+        for item in operands:
+            if not item.is_constant and item.name != "sizes":
+                return None
         if not all(item.is_constant for item in operands):
             elements = computed_on_sizes(draft)
             return None if elements is None else self.table.sizes(elements, draft.dtype)
@@ -152,7 +167,10 @@ class Tracer(Reading):
         """A rewrite builds its result through `emit`, so that result is a fixed point too."""
         if not self._depth:
             self._rewrites = _REWRITES
+        names = [operand.name for operand in draft.operands]
         for item in self._passes.get(draft.name, ()):
+            if item.after and item.after.isdisjoint(names):
+                continue
             rounds = item.level >= ROUNDING
             if self._depth >= _DEEPEST_REWRITE or self._rewrites <= 0:
                 return None

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
-import numpy as np
 import onnx
 
 from onnx_assay.core.errors import LimitError
@@ -27,11 +25,9 @@ class Visit:
     """One node, as it was traced."""
 
     step: Step
-    plan: Plan
+    scope: Scope
     arguments: Sequence[Value | None]
     results: Sequence[Value | None]
-    sources: list[tuple["Visit", int]]
-    """The results of other nodes that it reads, or that its subgraphs give."""
 
 
 @dataclass(eq=False)
@@ -47,6 +43,16 @@ class Trace:
     def giver(self, plan: Plan, name: str) -> tuple[Visit, int] | None:
         step = plan.producers.get(name)
         return (self.visits[step], step.outputs.index(name)) if step in self.visits else None
+
+    def sources(self, visit: Visit) -> list[tuple[Visit, int]]:
+        """The results of other nodes that a node reads, or that its subgraphs give."""
+        found = [self.giver(body, x) for body in visit.step.bodies.values() for x in body.outputs]
+        for name in visit.step.reads:
+            scope = visit.scope
+            while scope.parent is not None and name not in scope.plan.producers:
+                scope = scope.parent
+            found.append(self.giver(scope.plan, name))
+        return [source for source in found if source is not None]
 
 
 class TracedWalk(Walk):
@@ -64,8 +70,7 @@ class TracedWalk(Walk):
         outputs = self.run(self.trace.plan, feeds)
         table = self.tracer.table
         table.origin = None
-        with np.errstate(all="ignore"):
-            self.trace.outputs = {name: control.packed(table, x) for name, x in outputs.items()}
+        self.trace.outputs = {name: control.packed(table, x) for name, x in outputs.items()}
         return self.trace
 
     def value(self, name: str, scope: Scope) -> Value:
@@ -93,7 +98,7 @@ class TracedWalk(Walk):
         finally:
             table.origin = outer
         results = [table.adopt(x) if isinstance(x, Array) else x for x in results]
-        visit = Visit(step, scope.plan, arguments, results, self._sources(step, scope))
+        visit = Visit(step, scope, arguments, results)
         self.trace.visits.pop(step, None)
         self.trace.visits[step] = visit
         if self._mend is not None:
@@ -103,11 +108,16 @@ class TracedWalk(Walk):
     def _by_rule(
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
     ) -> Sequence[Value | None] | None:
-        passes_on = step.bodies or step.node.op_type == "Identity"
-        if step.rule and not passes_on and any(isinstance(x, Untyped) for x in arguments):
+        if Untyped in map(type, arguments) and step.rule and not _passes_on(step):
             return None
+        key, nodes = _node_key(step, arguments), self.tracer.table.region.nodes
         try:
-            return super().apply(step, arguments, scope)
+            results: Sequence[Value | None] | None = nodes.get(key)
+            if results is None:
+                results = super().apply(step, arguments, scope)
+                if key is not None:
+                    nodes[key] = results
+            return results
         except UnjudgedNode as gap:
             self.trace.gaps[gap.step] = str(gap)
         except NodeError as error:
@@ -128,14 +138,22 @@ class TracedWalk(Walk):
             outputs = [control.packed(table, value) for value in results]
         return control.block(table, region, outputs)
 
-    def _sources(self, step: Step, scope: Scope) -> list[tuple[Visit, int]]:
-        found = [self.trace.giver(body, x) for body in step.bodies.values() for x in body.outputs]
-        for name in step.reads:
-            current = scope
-            while current.parent is not None and name not in current.values:
-                current = current.parent
-            found.append(self.trace.giver(current.plan, name))
-        return [source for source in found if source is not None]
+
+def _passes_on(step: Step) -> bool:
+    """Whether its rule hands values on without asking what kind they are."""
+    return bool(step.bodies) or step.node.op_type == "Identity"
+
+
+def _node_key(step: Step, arguments: Sequence[Value | None]) -> Any:
+    """Nodes with one key give the same values and need the same, so only the first is traced."""
+    if step.rule is None or step.bodies or not arguments:
+        return None
+    key = (step.rule.function, tuple(map(bool, step.outputs)), *arguments, *step.attributes.items())
+    try:
+        hash(key)
+    except TypeError:
+        return None
+    return key
 
 
 def stored(plan: Plan, name: str) -> Literal:
@@ -146,10 +164,10 @@ def stored(plan: Plan, name: str) -> Literal:
     def read() -> Numbers:
         return Numbers(plan.model.array(tensor))
 
-    mapped = values.data_location == onnx.TensorProto.EXTERNAL
-    return Literal(
-        element_type(values.data_type), tuple(tensor.dims), read if mapped else cache(read)
-    )
+    dtype = element_type(values.data_type)
+    if values.data_location == onnx.TensorProto.EXTERNAL:
+        return Literal(dtype, tuple(tensor.dims), read)
+    return Literal.of(read(), dtype)
 
 
 def declared_inputs(tracer: Tracer, inputs: Sequence[onnx.ValueInfoProto]) -> dict[str, Any]:

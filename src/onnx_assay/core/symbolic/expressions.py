@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from onnx_assay.core.sizes import Condition, Size, Symbolic, Truth, Undecided, known, pick
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 AtomKind: TypeAlias = Literal["symbol", "floor", "min", "max", "pick"]
 FormulaKind: TypeAlias = Literal[">=", "==", "!=", "and", "or"]
+_NUMBER = operator.attrgetter("number")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,27 +64,37 @@ class Expression(Symbolic):
     def __init__(self, algebra: "Algebra", terms: Terms) -> None:
         self.algebra = algebra
         self.terms = terms
-        numbers = sorted({number for monomial in terms for number in monomial})
-        self.atoms = [algebra.atoms[number] for number in numbers]
-        self.depth = max(atom.depth for atom in self.atoms)
-        self.length = sum(algebra.atoms[number].length for key in terms for number in key)
-
-    @cached_property
-    def atom(self) -> Atom | None:
+        self._sums: dict[tuple[int, Size], Size] = {}
+        self._parts: tuple[int, Expression, int] | None = None
+        factors = [algebra.atoms[number] for monomial in terms for number in monomial]
+        self.atoms = factors if len(factors) == 1 else sorted(set(factors), key=_NUMBER)
+        self.depth = max([atom.depth for atom in factors])
+        self.length = sum([atom.length for atom in factors])
+        self.atom = factors[0] if terms == {(factors[0].number,): 1} else None
         """The atom, if the expression is nothing else."""
-        return self.atoms[0] if self.terms == {(self.atoms[0].number,): 1} else None
 
-    @cached_property
+    @property
     def parts(self) -> tuple[int, "Expression", int]:
         """As `factor · core + offset`."""
-        factor, core, offset = polynomials.split(self.terms)
-        return factor, self.algebra.expression(core), offset
+        if self._parts is None:
+            factor, core, offset = polynomials.split(self.terms)
+            self._parts = factor, self.algebra.expression(core), offset
+        return self._parts
 
     def __add__(self, other: Size) -> Size:
-        return self.algebra.size(polynomials.added(self.terms, terms_of(other)))
+        return self._plus(other, 1)
 
     def __sub__(self, other: Size) -> Size:
-        return self.algebra.size(polynomials.added(self.terms, terms_of(other), -1))
+        return self._plus(other, -1)
+
+    def _plus(self, other: Size, sign: int) -> Size:
+        if type(other) is int and not other:
+            return self
+        key = sign, other
+        if key not in self._sums:
+            terms = polynomials.added(self.terms, terms_of(other), sign)
+            self._sums[key] = self.algebra.size(terms)
+        return self._sums[key]
 
     def __mul__(self, other: Size) -> Size:
         if type(other) is int and other == 1:
@@ -92,7 +102,7 @@ class Expression(Symbolic):
         return self.algebra.size(polynomials.multiplied(self.terms, terms_of(other)))
 
     def __floordiv__(self, other: Size) -> Size:
-        return self.algebra.floor(self, other)
+        return self if type(other) is int and other == 1 else self.algebra.floor(self, other)
 
     def __rfloordiv__(self, other: Size) -> Size:
         return self.algebra.floor(other, self)

@@ -14,6 +14,8 @@ _READ = 2**16  # Elements. Rewrites do not look into a larger constant.
 
 
 def equal_sizes(left: Sequence[Size], right: Sequence[Size]) -> bool:
+    if left is right:
+        return True
     pairs = zip(left, right, strict=False)
     return len(left) == len(right) and all(a is b or known(a == b) for a, b in pairs)
 
@@ -37,7 +39,7 @@ def is_all(item: Instruction, value: Any) -> bool:
     data = certain(item)
     if data is None or data.dtype == object:
         return False
-    return not data.size or bool(data.flat[0] == value and (data == value).all())
+    return not data.size or bool(data.item(0) == value and (data == value).all())
 
 
 def again(item: Instruction, *operands: Tensor, **parameters: Any) -> Tensor:

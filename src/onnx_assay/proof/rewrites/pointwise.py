@@ -16,11 +16,14 @@ _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "bit_or": 0, "b
 def order_operands(y: Instruction) -> Tensor | None:
     """f(a, b) = f(b, a) for a commutative f. A constant goes last."""
     a, b = y.operands
-    in_order = (a.is_constant, a.digest, a.number) <= (b.is_constant, b.digest, b.number)
-    return None if in_order else again(y, b, a)
+    return None if _rank(a) <= _rank(b) else again(y, b, a)
 
 
-@rewrite(EXACT, *_NEUTRAL, "power")
+def _rank(x: Instruction) -> tuple[bool, int, int]:
+    return x.is_constant, x.digest, x.number
+
+
+@rewrite(EXACT, *_NEUTRAL, "power", after=["constant"])
 def drop_neutral_operands(y: Instruction) -> Tensor | None:
     """x + 0 = x − 0 = x·1 = x/1 = x¹ = x, for a constant that no rounding went into."""
     x, other = y.operands

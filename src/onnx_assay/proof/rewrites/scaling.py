@@ -5,8 +5,7 @@ how large the terms were that went into it.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -24,8 +23,7 @@ _EXACT_SHIFT = 16.0  # Taken from an exact value, a larger shift leaves digits t
 _PLAIN = 2.0**8
 
 
-@dataclass(frozen=True, slots=True)
-class _Factor:
+class _Factor(NamedTuple):
     """A finite constant in float64, with its radius."""
 
     data: Data
@@ -45,6 +43,8 @@ class _Factor:
         return _Factor(self.data.reshape(shape), np.reshape(self.radius, shape), self.dtype)
 
     def within(self, low: float, high: float) -> bool:
+        if self.data.size == 1:
+            return bool(low <= abs(self.data.item()) <= high)
         size = np.abs(self.data)
         return bool(size.min() >= low and size.max() <= high)
 
@@ -53,8 +53,8 @@ def _factor(item: Instruction) -> _Factor | None:
     if not is_readable(item) or not count(item):
         return None
     numbers = cast(Literal, item).read()
-    data = numbers.data.astype(np.float64)
-    if not np.isfinite(data).all():
+    data = numbers.data.astype(np.float64, copy=False)
+    if not math.isfinite(data.item() if data.size == 1 else data.sum()):
         return None
     radius = np.zeros(data.shape) if numbers.radius is None else numbers.radius
     return _Factor(data, radius, item.dtype)
@@ -108,7 +108,7 @@ def square_to_multiply(y: Instruction) -> Tensor | None:
     return x * x if is_all(exponent, 2) and equal_sizes(x.shape, y.shape) else None
 
 
-@rewrite(ROUNDING, "multiply")
+@rewrite(ROUNDING, "multiply", after=["multiply"])
 def merge_scales(y: Instruction) -> Tensor | None:
     """(x·a)·b = x·(ab), if ab is a normal number and x·a is not far beyond both x and x·ab."""
     inner = _applied(y.operands[0], "multiply")
@@ -123,7 +123,7 @@ def merge_scales(y: Instruction) -> Tensor | None:
     return inner[0] * merged.literal()
 
 
-@rewrite(ROUNDING, "multiply")
+@rewrite(ROUNDING, "multiply", after=["add"])
 def distribute_scales(y: Instruction) -> Tensor | None:
     """(x + t)·s = x·s + ts, if s and t are moderate. For an exact x, t must be small."""
     inner = _applied(y.operands[0], "add")
@@ -133,14 +133,14 @@ def distribute_scales(y: Instruction) -> Tensor | None:
     (x, shift), scale = inner, outer[1]
     if not shift.within(0, _EXACT_SHIFT if x.is_sharp else HEADROOM):
         return None
-    moved = shift.times(scale)
     if not scale.within(0 if _is_weighted(x) else 1 / HEADROOM, HEADROOM):
         return None
+    moved = shift.times(scale)
     flushed = _Factor(moved.data, moved.radius + y.dtype.underflow, y.dtype)
     return x * y.operands[1] + flushed.literal()
 
 
-@rewrite(ROUNDING, "add")
+@rewrite(ROUNDING, "add", after=["add"])
 def merge_shifts(y: Instruction) -> Tensor | None:
     """(x + a) + b = x + (a+b), if neither cancels or absorbs the other. After a weighted sum they
     may, by as much as that sum's own rounding hides."""
@@ -216,7 +216,7 @@ def _scaled(weights: Instruction, scale: _Factor | None) -> Instruction | None:
     return draft
 
 
-@rewrite(ROUNDING, "multiply")
+@rewrite(ROUNDING, "multiply", after=_WEIGHTED)
 def scale_into_weights(y: Instruction) -> Tensor | None:
     """conv(x, w)·s = conv(x, ws), and likewise for a dot, if w is constant and s is a moderate
     constant for each channel."""
@@ -230,7 +230,7 @@ def scale_into_weights(y: Instruction) -> Tensor | None:
     return None if scaled is None else again(x, operand, scaled)
 
 
-@rewrite(ROUNDING, *_WEIGHTED)
+@rewrite(ROUNDING, *_WEIGHTED, after=["multiply", "reshape"])
 def input_scale_into_weights(y: Instruction) -> Tensor | None:
     """conv(x·s, w) = conv(x, ws), and likewise for a dot, if w is constant and s is a moderate
     constant for each channel."""
@@ -266,7 +266,7 @@ def hoist_scales(y: Instruction) -> Tensor | None:
     return None
 
 
-@rewrite(ROUNDING, "multiply")
+@rewrite(ROUNDING, "multiply", after=["divide"])
 def reciprocal_to_divide(y: Instruction) -> Tensor | None:
     """a · (1/√b) = a / √b. A root is never so small that its reciprocal overflows."""
     for a, b in (y.operands, y.operands[::-1]):

@@ -22,7 +22,7 @@ def _leader(y: Instruction, move: str) -> Instruction | None:
     return None
 
 
-@rewrite(EXACT, *ELEMENTWISE)
+@rewrite(EXACT, *ELEMENTWISE, after=["broadcast"])
 def sink_broadcasts(y: Instruction) -> Tensor | None:
     """f(broadcast(a), b) = broadcast(f(a, b)), for an elementwise f that cannot fail."""
     if not any(x.name == "broadcast" for x in y.operands) or _may_fail(y):
@@ -31,7 +31,7 @@ def sink_broadcasts(y: Instruction) -> Tensor | None:
     return broadcast_to(again(y, *operands), y.shape)
 
 
-@rewrite(EXACT, *ELEMENTWISE)
+@rewrite(EXACT, *ELEMENTWISE, after=["reshape"])
 def sink_reshapes(y: Instruction) -> Tensor | None:
     """f(reshape(a), b) = reshape(f(a, b)), for an elementwise f. Each b is reshaped in the same
     way but for last axes that the reshape keeps, or is a constant that varies only along those."""
@@ -87,7 +87,7 @@ def reduce_before_reshaping(y: Instruction) -> Tensor | None:
     return reshape(again(y, source, axes=inner), y.shape)
 
 
-@rewrite(EXACT, *ELEMENTWISE)
+@rewrite(EXACT, *ELEMENTWISE, after=["transpose"])
 def sink_transposes(y: Instruction) -> Tensor | None:
     """f(transpose(a), b) = transpose(f(a, b transposed back)), for an elementwise f, if no b needs
     a new transpose at run time."""
@@ -122,7 +122,7 @@ def cut_before_transposing(y: Instruction) -> Tensor | None:
     return transpose(again(y, x.operands[0], axes=axes), order)
 
 
-@rewrite(EXACT, "reshape")
+@rewrite(EXACT, "reshape", after=["transpose"])
 def squeeze_before_transposing(y: Instruction) -> Tensor | None:
     """squeeze(transpose(x)) = transpose(squeeze(x))."""
     x = y.operands[0]
