@@ -4,20 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from onnx_assay.api import evaluate, inline
+    from onnx_assay.api import evaluate, inline, lower
+    from onnx_assay.checks import Report, Result, check, compare
     from onnx_assay.core.errors import AssayError
     from onnx_assay.core.limits import limits
     from onnx_assay.operators.custom import register_rule
 
 __version__ = "0.1.0"
-__all__ = ["AssayError", "evaluate", "inline", "limits", "register_rule"]
+__all__ = [
+    "AssayError",
+    "Report",
+    "Result",
+    "check",
+    "compare",
+    "evaluate",
+    "inline",
+    "limits",
+    "lower",
+    "register_rule",
+]
 
 # Names load on first use, so that `--help` and the pytest plugin do not wait for onnx.
 _HOMES = {
     "AssayError": "core.errors",
+    "Report": "checks",
+    "Result": "checks",
+    "check": "checks",
+    "compare": "checks",
     "evaluate": "api",
     "inline": "api",
     "limits": "core.limits",
+    "lower": "api",
     "register_rule": "operators.custom",
 }
 

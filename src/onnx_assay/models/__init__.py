@@ -4,7 +4,7 @@ Everything works on plain protos. A value is an array, a list for a sequence, a 
 None for an empty optional.
 """
 
-from onnx_assay.models.conforming import conform_inputs
+from onnx_assay.models.conforming import conform_element, conform_inputs
 from onnx_assay.models.conversion import standalone
 from onnx_assay.models.files import refuse_overwrite, staged, write_atomically
 from onnx_assay.models.graphs import (
@@ -31,6 +31,7 @@ __all__ = [
     "all_graphs",
     "all_nodes",
     "captured_names",
+    "conform_element",
     "conform_inputs",
     "dropped_functions",
     "element_type",

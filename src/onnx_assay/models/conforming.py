@@ -41,6 +41,11 @@ def conform_inputs(given: Mapping[str, Any], model: Model) -> dict[str, Any]:
     }
 
 
+def conform_element(value: Any, dtype: DType, name: str) -> Data:
+    """One element for an input of this type."""
+    return _cast(value, dtype, f"input {name!r}")
+
+
 def _by_position(given: Mapping[str, Any], model: Model) -> Mapping[str, Any]:
     """Name the arrays that numpy.savez was given without names."""
     if not all(re.fullmatch(r"arr_\d+", str(name)) for name in given):

@@ -1,0 +1,3 @@
+from onnx_assay.cli import main
+
+main(prog_name="onnx-assay")

@@ -1,0 +1,9 @@
+"""`check`, `compare` and `apply`, and the report that they return.
+
+`report` holds the results, `storing` is their JSON form, and `results` makes one from an outcome.
+"""
+
+from onnx_assay.checks.checking import check, compare
+from onnx_assay.checks.report import Node, Report, Result
+
+__all__ = ["Node", "Report", "Result", "check", "compare"]

@@ -1,0 +1,128 @@
+"""What a check found, as plain data."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onnx_assay.checks.storing import from_plain, to_plain
+from onnx_assay.core.errors import InputError
+from onnx_assay.models import write_atomically
+
+FORMAT = 1
+"""A field may be added within a format, if it has a default. Anything else needs a migration."""
+VERDICTS = ("proved", "same", "differs", "failed", "unsupported", "inconclusive")
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op_type: str
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()
+    """The calls and the nodes with subgraphs that it lies in, outermost first."""
+
+    def __str__(self) -> str:
+        text = f"{', '.join(self.outputs)} = {self.op_type}({', '.join(self.inputs)})"
+        places = [repr(self.name)] * bool(self.name) + [f"in {x}" for x in reversed(self.within)]
+        return f"{text}  {' '.join(places)}".rstrip()
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Where a value is wrong. For a wrong value, this is its worst element."""
+
+    name: str
+    place: str
+    seen: str
+    expected: str
+    allowed: float | None = None
+    wrong: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    subject: str
+    verdict: str
+    symptom: str | None = None
+    nodes: tuple[Node, ...] = ()
+    passes: tuple[str, ...] = ()
+    reproducer: str | None = None
+    version: str = ""
+    message: str = ""
+    warnings: tuple[str, ...] = ()
+    tried: int = 0
+    """How many sets of inputs were run."""
+    resolution: float | None = None
+    """The smallest relative defect that would have shown."""
+    domain: str | None = None
+    """The inputs for which a proof holds."""
+    diff: tuple[str, ...] = ()
+    """What a transform changed, that could not be proved harmless."""
+    inputs: str | None = None
+    """The inputs that show the defect, in words."""
+    output: Difference | None = None
+    first: Difference | None = None
+    """The first value that was seen to be wrong."""
+    workaround: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.verdict not in VERDICTS:
+            raise ValueError(f"{self.verdict!r} is not a verdict")
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict in ("proved", "same")
+
+    @property
+    def is_defect(self) -> bool:
+        return self.verdict in ("differs", "failed")
+
+
+@dataclass(frozen=True)
+class Report:
+    results: tuple[Result, ...]
+    command: str = "check"
+    models: tuple[str, ...] = ()
+    seed: int = 0
+    interrupted: bool = False
+    """It was stopped, and lacks the results that were still to come."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.interrupted and all(result.ok for result in self.results)
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if any(result.is_defect for result in self.results) else 0 if self.ok else 3
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **to_plain(self)}, indent=2, allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(path, self.to_json().encode())
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Report":
+        try:
+            return _from_stored(json.loads(Path(path).read_bytes()))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}.") from None
+        except InputError as error:
+            raise InputError(f"{path} {error}") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is damaged, or is not a report: {error}") from None
+
+
+def _from_stored(stored: Any) -> Report:
+    version = stored.get("format") if isinstance(stored, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError('it has no "format" number.')
+    if version > FORMAT:
+        raise InputError(
+            f"is in format {version}, and this release reads up to {FORMAT}. Upgrade onnx-assay."
+        )
+    return from_plain(Report, stored, "the report")

@@ -1,0 +1,73 @@
+"""The keyword arguments that `check`, `compare` and `apply` share."""
+
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict
+
+from onnx_assay.core.dtypes import BFLOAT16, FLOAT16
+from onnx_assay.core.errors import InputError, OptionError
+from onnx_assay.inputs import Supply, Wishes
+from onnx_assay.models import Model, read_inputs
+from onnx_assay.oracle import Tolerance
+
+OneSet: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
+Inputs: TypeAlias = OneSet | Sequence[OneSet] | None
+"""A dict by name or the path of a file of inputs, or a list of these."""
+
+_PRECISIONS = {"float16": FLOAT16, "bfloat16": BFLOAT16}
+
+
+class Settings(TypedDict, total=False):
+    shapes: Mapping[str, Sequence[int]]
+    dims: Mapping[str, int]
+    ranges: Mapping[str, tuple[float, float]]
+    values: Mapping[str, Any]
+    trials: int | None
+    seed: int
+    rtol: float
+    atol: float
+    precision: str | None
+    progress: Callable[[str], None]
+    """Is told what is being done, a few words at a time."""
+
+
+def refuse_unknown(settings: Settings) -> None:
+    for name in settings.keys() - Settings.__annotations__:
+        raise TypeError(f"unexpected keyword argument {name!r}")
+
+
+def supply_of(model: Model, inputs: Inputs, settings: Settings) -> Supply:
+    sets = inputs if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
+    given = [read_inputs(x, model) if isinstance(x, str | os.PathLike) else x for x in sets]
+    for each in given:
+        if not isinstance(each, Mapping):
+            raise InputError(f"inputs are a dict by name, and a {type(each).__name__} was given.")
+    wishes = Wishes(
+        given,
+        settings.get("shapes") or {},
+        settings.get("dims") or {},
+        settings.get("ranges") or {},
+        settings.get("values") or {},
+        settings.get("trials"),
+        settings.get("seed", 0),
+    )
+    return Supply(model, wishes)
+
+
+def tolerance_of(settings: Settings) -> Tolerance:
+    rtol, atol = settings.get("rtol", 0.0), settings.get("atol", 0.0)
+    for name, value in (("rtol", rtol), ("atol", atol)):
+        if not 0 <= value < math.inf:
+            raise OptionError(
+                f"{name} must be a finite number of 0 or more, and {value} was given."
+            )
+    precision = settings.get("precision")
+    if precision is not None and precision not in _PRECISIONS:
+        raise OptionError(f"the precision is float16 or bfloat16, and {precision!r} was given.")
+    return Tolerance(rtol, atol, _PRECISIONS[precision] if precision else None)
+
+
+def progress_of(settings: Settings, prefix: Callable[[], str]) -> Callable[[str], None]:
+    tell = settings.get("progress")
+    return lambda text: tell(f"{prefix()}{text}") if tell else None

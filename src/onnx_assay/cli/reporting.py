@@ -1,0 +1,68 @@
+"""Showing progress while a command works, and delivering its report."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from onnx_assay import models
+from onnx_assay.checks import Report
+from onnx_assay.checks.checking import Interrupted
+from onnx_assay.core.errors import OptionError
+from onnx_assay.core.text import printable
+from onnx_assay.render import print_report
+
+_WRITERS: dict[str, Callable[[Report], str]] = {"json_file": Report.to_json}
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str], None]]:
+    """On stderr, and only on a terminal."""
+    console = Console(stderr=True)
+    words = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
+    columns = BarColumn(12), TimeElapsedColumn(), words
+    with Progress(
+        *columns, console=console, transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("loading", total=None)
+        yield lambda text: bar.update(task, description=printable(text)[: console.width - 24])
+
+
+def report_files(options: dict[str, Any], inputs: Iterable[str | models.Model]) -> dict[str, str]:
+    """Take the report's files out of the options, and refuse any that cannot be written."""
+    files = {kind: path for kind in _WRITERS if (path := options.pop(kind, None))}
+    inputs = list(inputs)
+    if len({Path(path).resolve() for path in files.values()}) < len(files):
+        raise OptionError("two reports cannot go to one file.")
+    for path in files.values():
+        refuse_target(path, inputs)
+    return files
+
+
+def refuse_target(path: str, inputs: Iterable[str | models.Model]) -> None:
+    """Before the work, and not after it."""
+    inputs = list(inputs)
+    folders = [Path(item) for item in inputs if isinstance(item, str) and Path(item).is_dir()]
+    models.refuse_overwrite(path, [*inputs, *(file for each in folders for file in each.iterdir())])
+    if Path(path).is_dir():
+        raise OptionError(f"cannot write {path}: it is a folder.")
+    if not Path(path).absolute().parent.is_dir():
+        raise OptionError(f"cannot write {path}: the folder {Path(path).parent} does not exist.")
+
+
+def deliver(work: Callable[[Callable[[str], None]], Report], files: dict[str, str]) -> NoReturn:
+    """Do the work, then print and write its report, even one that Ctrl-C cut short."""
+    try:
+        with progress_bar() as progress:
+            report = work(progress)
+    except Interrupted as stop:
+        report = stop.report
+    print_report(report)
+    for kind, path in files.items():
+        models.write_atomically(path, _WRITERS[kind](report).encode(errors="backslashreplace"))
+    sys.exit(130 if report.interrupted else report.exit_code)

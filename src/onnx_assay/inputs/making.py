@@ -1,0 +1,131 @@
+"""The values of all inputs, for given sizes and a recipe."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx_assay.core.dtypes import STRING
+from onnx_assay.core.errors import InputError, OptionError
+from onnx_assay.core.limits import enforce
+from onnx_assay.core.primitives.indexing import IndexViolation
+from onnx_assay.inputs.probing import Probe, probe
+from onnx_assay.inputs.recipes import Order, Recipe, Tame, tensor
+from onnx_assay.inputs.roles import Flow, Role
+from onnx_assay.inputs.wishes import Sizes, Slot, Wishes
+from onnx_assay.models import conform_element, element_type
+from onnx_assay.operators import NodeError
+
+_PAST_ANY_TABLE = 2**31 - 2**16
+_INDEXING = ("Gather", "Scatter", "Embed", "Negative", "SoftmaxCross", "ArrayFeature")
+
+
+@dataclass(frozen=True)
+class Draft:
+    sizes: Sizes
+    recipe: Recipe = Recipe.RANDOM
+    tame: Tame = Tame.NOT
+    draw: int = 0
+    fills: Mapping[str, Any] = field(default_factory=dict)
+    """Inputs that hold one number throughout."""
+
+
+class Maker:
+    def __init__(
+        self, flow: Flow, slots: list[Slot], wishes: Wishes, given: Mapping[str, Any]
+    ) -> None:
+        self.flow, self.slots, self._wishes, self._given = flow, slots, wishes, given
+        self.orders = {
+            slot.name: Order(flow.use_of(slot), range=wishes.ranges.get(slot.name))
+            for slot in slots
+        }
+        self._fills = {}
+        for slot in slots:
+            if slot.name in wishes.values:
+                try:
+                    value = wishes.values[slot.name]
+                    self._fills[slot.name] = conform_element(value, slot.dtype, slot.name)
+                except InputError as error:
+                    raise OptionError(f"--value: {error}") from None
+
+    def free(self) -> list[Slot]:
+        """The inputs whose values are ours to choose."""
+        settled = {*self._fills, *self._wishes.ranges}
+        return [slot for slot in self.slots if slot.name not in settled]
+
+    def make(self, draft: Draft) -> dict[str, Any]:
+        shapes = {slot.name: slot.shape(draft.sizes) for slot in self.slots}
+        shapes |= {name: getattr(value, "shape", ()) for name, value in self._given.items()}
+        inputs = dict(self._given)
+        for slot in self.slots:
+            size = int(np.prod(shapes[slot.name], dtype=object)) * 8
+            enforce("tensor_bytes", size, f"the input {slot.name!r} would take {size} bytes")
+            others = [shape for name, shape in shapes.items() if name != slot.name]
+            order = replace(self.orders[slot.name], sizes=max(others, key=len, default=()))
+            if order.use.role is Role.LENGTH:
+                order = replace(order, sizes=order.sizes[1:2])
+            seeds = self._wishes.seed, draft.draw, zlib.crc32(slot.name.encode())
+            inputs[slot.name] = self._value(
+                slot, slot.type, order, draft, np.random.default_rng(seeds)
+            )
+        return {name: inputs[name] for name in self.flow.plan.inputs if name in inputs}
+
+    def _value(
+        self, slot: Slot, kind: onnx.TypeProto, order: Order, draft: Draft, rng: np.random.Generator
+    ) -> Any:
+        if kind.HasField("optional_type"):
+            inner = kind.optional_type.elem_type
+            empty = draft.recipe is Recipe.ZERO_ROW
+            return None if empty else self._value(slot, inner, order, draft, rng)
+        if kind.HasField("sequence_type"):
+            inner, count = kind.sequence_type.elem_type, 1 if draft.recipe is Recipe.TIES else 3
+            return [self._value(slot, inner, order, draft, rng) for _ in range(count)]
+        if kind.HasField("map_type"):
+            texts = element_type(kind.map_type.key_type) is STRING
+            keys = order.use.landmarks[:8] or (("a", "b", "c") if texts else (0, 1, 2))
+            plain = replace(order, use=replace(order.use, landmarks=()))
+            return {
+                key: tensor(slot.dtype, (), plain, draft.recipe, draft.tame, rng) for key in keys
+            }
+        shape = slot.shape(draft.sizes)
+        fill = self._fills.get(slot.name, draft.fills.get(slot.name))
+        if fill is not None:
+            return np.full(shape, fill, slot.dtype.numpy)
+        return tensor(slot.dtype, shape, order, draft.recipe, draft.tame, rng)
+
+    def sketch(self, draft: Draft) -> Probe:
+        return probe(self.flow.plan, self.make(draft), sketch=True)
+
+    def bound_indices(self, draft: Draft) -> None:
+        """Find the table that each integer input indexes, by asking for a row past its end.
+
+        `draft` must be valid. The search allows for arithmetic on the way to the table.
+        """
+        indexed = any(step.node.op_type.startswith(_INDEXING) for step in self.flow.steps)
+        for slot in self.free() if indexed else ():
+            order = self.orders[slot.name]
+            if not slot.dtype.is_integer or order.use.role not in (Role.INDEX, Role.DATA):
+                continue
+            top = min(int(slot.dtype.highest), _PAST_ANY_TABLE)
+            table = self._table_overrun(draft, slot, top)
+            if table is None:
+                if order.use.role is Role.INDEX:  # The graph clamps it, or has not come to use it.
+                    self.orders[slot.name] = replace(order, bound=min(top, 16))
+                continue
+            good, bad, guesses = -1, top, [table - 1, table]
+            while good + 1 < bad:
+                index = next((n for n in guesses if good < n < bad), (good + bad) // 2)
+                if self._table_overrun(draft, slot, index) is None:
+                    good = index
+                else:
+                    bad = index
+            self.orders[slot.name] = replace(order, bound=max(bad, 1))
+
+    def _table_overrun(self, draft: Draft, slot: Slot, index: int) -> int | None:
+        """The size of the table that this index runs past."""
+        error = self.sketch(replace(draft, fills={slot.name: index})).error
+        violation = error.violation if isinstance(error, NodeError) else None
+        return violation.size if isinstance(violation, IndexViolation) else None

@@ -1,0 +1,122 @@
+"""Trying inputs on the oracle before any subject sees them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from onnx_assay.core.errors import LimitError
+from onnx_assay.core.limits import enforce
+from onnx_assay.core.primitive import Primitive
+from onnx_assay.core.reading import Reading, compute
+from onnx_assay.core.rounding import Summed
+from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.operators import NodeError, Plan, Scope, Step
+from onnx_assay.oracle import TolerantWalk, feeds_of, open_elements
+
+_COMPUTED = 2048  # Elements. A sketch leaves larger float tensors blank.
+
+
+@dataclass(frozen=True)
+class Probe:
+    error: NodeError | LimitError | None
+    progress: int
+    """How many nodes ran before the error."""
+    operands: tuple[tuple[int, ...], ...]
+    """The shapes that the failing node was given."""
+    reached: frozenset[Plan]
+    """The subgraphs that ran."""
+    work: int
+    """Roughly, nanoseconds of a run on the oracle. It is counted, so every machine agrees."""
+    left_open: bool
+    finite: bool
+    empty: bool
+
+    @property
+    def flaws(self) -> tuple[bool, ...]:
+        """Worst first, so that the least tuple is the best probe."""
+        return self.error is not None, self.left_open, not self.finite, self.empty
+
+
+Inputs: TypeAlias = Mapping[str, Any]
+
+
+def probe(plan: Plan, inputs: Inputs, *, sketch: bool = False) -> Probe:
+    """A sketch costs little at any size, and is right about shapes and indices but not values."""
+    reading = _Counting(sketch)
+    walk, error, outputs = _ProbingWalk(reading), None, []
+    try:
+        outputs = [
+            x for x in walk.run(plan, feeds_of(plan, inputs)).values() if isinstance(x, Array)
+        ]
+    except (NodeError, LimitError) as failure:
+        error = failure.with_traceback(None)
+    with np.errstate(all="ignore"):
+        finite = sketch or all(
+            np.isfinite(x.declared()).all() for x in outputs if x.dtype.is_continuous
+        )
+    empty = any(not x.data.size for x in outputs)
+    reached = frozenset(walk.reached)
+    return Probe(
+        error, walk.progress, walk.operands, reached, reading.work, reading.left_open, finite, empty
+    )
+
+
+class _Counting(Reading):
+    def __init__(self, sketch: bool) -> None:
+        self._sketch = sketch
+        self.work = 0
+        self.left_open = False
+
+    def emit(
+        self, primitive: Primitive, operands: Sequence[Any], parameters: Mapping[str, Any]
+    ) -> Tensor:
+        large = self._sketch and any(x.data.size > _COMPUTED for x in operands)
+        if large and all(x.dtype.is_float for x in operands):
+            dtype, shape = cast(Any, primitive.infer(*operands, **parameters))
+            enforce("tensor_bytes", 8 * math.prod(shape), f"a tensor would have the shape {shape}")
+            y = Array(np.broadcast_to(np.ones((), dtype.storage), shape), dtype)
+        else:
+            y = compute(primitive, operands, parameters)
+            if not self._sketch and not self.left_open:
+                self.left_open = open_elements(primitive, operands, parameters, y) is not None
+        self.work += 10_000 + 2 * y.data.size
+        if isinstance(primitive.rounding, Summed) and primitive.rounding.terms:
+            count = primitive.rounding.count(*[x.data for x in operands], **parameters)
+            self.work += y.data.size * count // 16 + operands[-1].data.size
+        return y
+
+
+class _ProbingWalk(TolerantWalk):
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(reading)
+        self.progress = 0
+        self.operands: tuple[tuple[int, ...], ...] = ()
+        self.reached: set[Plan] = set()
+
+    def graph(self, scope: Scope) -> list[Value]:
+        self.reached.add(scope.plan)
+        return super().graph(scope)
+
+    def apply(
+        self, step: Step, arguments: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value | None]:
+        try:
+            results = super().apply(step, arguments, scope)
+        except NodeError as error:
+            if error.step is step:
+                self.operands = tuple(map(_extent, arguments))
+            raise
+        self.progress += 1
+        return results
+
+
+def _extent(value: Value | None) -> tuple[int, ...]:
+    """A tensor's shape, or the sizes that it holds if it is itself a shape."""
+    if not isinstance(value, Array):
+        return ()
+    if value.settled and value.dtype.is_integer and value.rank == 1 and value.data.size <= 8:
+        return tuple(value.data.tolist())
+    return value.data.shape

@@ -1,0 +1,184 @@
+"""The trials of one model, given or generated."""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+
+from onnx_assay.core.errors import AssayError, InputError, ModelError
+from onnx_assay.inputs.making import Maker
+from onnx_assay.inputs.probing import Probe, probe
+from onnx_assay.inputs.recipes import Recipe
+from onnx_assay.inputs.roles import Flow
+from onnx_assay.inputs.searching import Search, Trial, unreached
+from onnx_assay.inputs.wishes import (
+    Slot,
+    Wishes,
+    check_wishes,
+    pinned_sizes,
+    slot_of,
+    whole_values,
+)
+from onnx_assay.models import Model, conform_inputs
+from onnx_assay.operators import NodeError, Plan, plan_of
+
+
+class Supply:
+    """A model's trials. They are made as they are asked for, and kept for the next subject."""
+
+    def __init__(self, model: Model, wishes: Wishes = Wishes()) -> None:  # noqa: B008
+        self._model, self._wishes = model, wishes
+        self._plan = plan_of(model)
+        self._flow = Flow(self._plan)
+        self._slots = {value.name: slot_of(value) for value in self._plan.graph.input}
+        for name, shape in wishes.shapes.items():
+            if name in self._slots and self._slots[name].dims is None:
+                self._slots[name] = replace(self._slots[name], dims=tuple(shape))
+        check_wishes(wishes, self._slots)
+        values = whole_values(wishes, model)
+        self._given = [values | conform_inputs(given, model) for given in wishes.given or [{}]]
+        for given in self._given:
+            pinned_sizes(wishes, given, self._slots)
+        self._reached: set[Plan] = set()
+        self._made: list[Trial] = []
+        self._source = self._trials()
+        self._search: Search | None = None
+        self._refusal: AssayError | None = None
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self._wishes.given)
+
+    def __iter__(self) -> Iterator[Trial]:
+        for index in count():
+            if index == len(self._made):
+                self._fetch()
+            if index == len(self._made):
+                return
+            yield self._made[index]
+
+    def _fetch(self) -> None:
+        if self._refusal is None:
+            try:
+                self._made += islice(self._source, 1)
+            except AssayError as refusal:  # The generator is spent, and must not look finished.
+                self._refusal = refusal
+        if self._refusal is not None:
+            raise self._refusal
+
+    def aimed(self, sizes: Sequence[Mapping[tuple[str, int], int]]) -> Iterator[Trial]:
+        """Trials with these sizes, by input and axis, as far as the model and the user allow."""
+        search = self._generating()
+        for wanted in sizes:
+            axes = {
+                dim: size
+                for (name, position), size in wanted.items()
+                for dim in (self._slots[name].dims or ())[position : position + 1]
+                if not isinstance(dim, int)
+            }
+            yield from search.at(axes) if search else ()
+
+    def probing_values(self) -> Iterator[Trial]:
+        """Trials on which an epsilon, a bound or a tie matters, whatever the model's size."""
+        search = self._generating()
+        for recipe in (Recipe.ZERO_ROW, Recipe.SMALL, Recipe.LARGE):
+            yield from search.at({}, recipe) if search else ()
+
+    def emptied(self) -> Iterator[Trial]:
+        """For each dynamic size that the model accepts as 0, a trial with that."""
+        if not any(slot.axes for slot in self._slots.values()):
+            return
+        with suppress(InputError):  # What is proved needs no input.
+            search = self._generating()
+            yield from search.emptied() if search else ()
+
+    def overriding(self, names: Container[str]) -> Iterator[Trial]:
+        """A trial that gives other values to those float inputs that have a default."""
+        plan, search = self._plan, self._generating()
+        # Before IR version 4, every weight had to be listed as an input.
+        if search is not None and self._model.proto.ir_version >= 4:
+            defaults = [name for name in plan.inputs if name in plan.initializers and name in names]
+            arrays = {name: plan.initializer(name) for name in defaults}
+            others = {
+                name: np.asarray(array.data * 1.5 + 0.25).astype(array.dtype.numpy)
+                for name, array in arrays.items()
+                if array.dtype.is_continuous
+            }
+            inputs = {**others, **search.first.inputs}
+            if others and probe(plan, inputs).error is None:
+                yield Trial(inputs, "other values for the inputs that have a default")
+
+    def _generating(self) -> Search | None:
+        if self.is_given:
+            return None
+        next(iter(self), None)
+        return self._search
+
+    def unreached(self) -> list[str]:
+        """The subgraphs that none of the trials so far has run."""
+        return [
+            f"the {name} of {step.label}"
+            for step, name in unreached(self._plan, self._reached)
+            if self._made
+        ]
+
+    def _trials(self) -> Iterator[Trial]:
+        for number, given in enumerate(self._given, 1):
+            label = "the given inputs" if len(self._given) == 1 else f"given inputs {number}"
+            slots = self._lacking(given)
+            if not slots:
+                self._note(self._accepted(given, label))
+                yield Trial(given, label if given else "no inputs")
+                continue
+            search = self._search = self._start(slots, given)
+            if self._wishes.given:
+                label = f"{label} and {search.first.label}"
+                self._reached |= search.reached
+                yield replace(search.first, label=label)
+                continue
+            for trial in search.trials(self._wishes.trials):
+                self._reached |= search.reached
+                yield trial
+
+    def _note(self, found: Probe | None) -> None:
+        self._reached |= found.reached if found else set()
+
+    def _accepted(self, given: Mapping[str, Any], label: str) -> Probe | None:
+        """Only a model with subgraphs needs a walk of its own. Judging refuses the others."""
+        if not any(step.bodies for step in self._plan.steps):
+            return None
+        found = probe(self._plan, given)
+        if isinstance(found.error, NodeError):
+            raise InputError(f"{self._model.label} does not accept {label}: {found.error}")
+        if found.error:
+            raise found.error
+        return found
+
+    def _lacking(self, given: Mapping[str, Any]) -> list[Slot]:
+        wishes = self._wishes
+        asked = {*wishes.values, *wishes.ranges, *wishes.shapes}
+        return [
+            slot
+            for name, slot in self._slots.items()
+            if name not in given and (name not in self._plan.initializers or name in asked)
+        ]
+
+    def _start(self, slots: list[Slot], given: Mapping[str, Any]) -> Search:
+        """An input of unknown rank is tried in each of the usual ones."""
+        failures: list[InputError | ModelError] = []
+        for rank in (2, 4, 3, 1, 0) if any(slot.dims is None for slot in slots) else (0,):
+            ranked = [
+                replace(slot, dims=tuple(f"axis {axis}" for axis in range(rank)))
+                if slot.dims is None
+                else slot
+                for slot in slots
+            ]
+            maker = Maker(self._flow, ranked, self._wishes, given)
+            try:
+                return Search(maker, pinned_sizes(self._wishes, given, self._slots))
+            except (InputError, ModelError) as failure:
+                failures.append(failure)
+        raise type(failures[0])(f"{self._model.label}: {failures[0]}")

@@ -1,0 +1,118 @@
+"""How far one correct kernel may be off, for each way in which a primitive rounds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnx_assay.core.dtypes import FLOAT32, FLOAT64, Data, DType
+from onnx_assay.core.primitive import Primitive
+from onnx_assay.core.rounding import Summed
+from onnx_assay.core.tensor import Array
+from onnx_assay.oracle.lanes import stored
+from onnx_assay.oracle.tolerance import Tolerance
+
+
+def scaled(y: Array, relative: Data | float, absolute: Data | float, tolerance: Tolerance) -> Data:
+    """`u·(relative·|y| + absolute)`, and what is lost where a tiny result is flushed to zero."""
+    roundoff, size = tolerance.roundoff(y.dtype), np.abs(stored(y))
+    error = size * np.asarray(roundoff * relative, size.dtype)
+    # A zero stays a zero, or the square root of one would be NaN in half of the lanes.
+    error += np.minimum(size, tolerance.underflow(y.dtype))
+    if np.any(absolute):
+        error = error + np.asarray(roundoff * np.abs(absolute), size.dtype)
+    return np.asarray(error)
+
+
+def rounded(y: Array, tolerance: Tolerance, *, from_crisp: bool) -> Data:
+    """One rounding. There is none where exact operands give a result that the type holds."""
+    error = scaled(y, 1.0, 0.0, tolerance)
+    if not from_crisp:
+        return error
+    held = nearest(y.data, narrowest(y.dtype, tolerance)) == y.data
+    return np.asarray(error * ~(held & (error > np.finfo(error.dtype).tiny) | (y.data == 0)))
+
+
+def narrowest(dtype: DType, tolerance: Tolerance) -> DType:
+    """The type in which a result must fit to count as exact.
+
+    A double always fits itself, so one counts as exact only if it has no more digits than a float.
+    """
+    kinds = [FLOAT32 if dtype is FLOAT64 else dtype, *filter(None, [tolerance.precision])]
+    return max(kinds, key=lambda kind: kind.roundoff)
+
+
+def nearest(data: Data, dtype: DType) -> Data:
+    return data.astype(dtype.numpy, copy=False).astype(dtype.storage, copy=False)
+
+
+def summed(
+    primitive: Primitive,
+    operands: Sequence[Data],
+    parameters: Mapping[str, Any],
+    y: Array,
+    tolerance: Tolerance,
+    *,
+    thorough: bool,
+) -> Data:
+    """`√((Q + y²)(u² + n·uₐ²/16))`, where `Q` is the same sum over squared operands.
+
+    A quick walk squares in float32. What leaves that range gets too small an allowance, never too
+    large a one, and is then settled by a thorough walk.
+    """
+    assert isinstance(primitive.rounding, Summed)
+    count = primitive.rounding.count(*operands, **parameters)
+    kind = np.dtype(np.float64) if thorough else y.dtype.storage
+    squares = [np.square(x, dtype=kind) if x.dtype.kind == "f" else x for x in operands]
+    total = np.square(y.data, dtype=kind) + primitive.compute(*squares, **parameters)
+    size = np.sqrt(total)
+    roundoff = math.hypot(
+        tolerance.roundoff(y.dtype), tolerance.accumulator_roundoff(y.dtype) * math.sqrt(count) / 4
+    )
+    error = size * roundoff
+    # Each tiny term may be flushed, unless the accumulator is wider than the type.
+    flushed = max(count * FLOAT32.underflow * (y.dtype is not FLOAT64), 0)
+    error += np.minimum(size, max(flushed, tolerance.underflow(y.dtype)))
+    return np.asarray(error, y.dtype.storage)
+
+
+def in_order(
+    primitive: Primitive,
+    operands: Sequence[Data],
+    parameters: Mapping[str, Any],
+    y: Array,
+    tolerance: Tolerance,
+) -> tuple[Data, Data]:
+    """The real error of a sum added term by term, and the noise that its partial sums imply.
+
+    Constant terms round in one direction, and sorted ones pass through sums far above the result.
+    """
+    assert isinstance(primitive.rounding, Summed)
+    kind = y.dtype.storage
+    narrow = [x.astype(kind) if x.dtype.kind == "f" else x for x in operands]
+    total, squares = np.zeros(y.data.shape, kind), np.zeros(y.data.shape)
+    if primitive.rounding.terms is None:
+        return primitive.compute(*narrow, **parameters) - y.data, squares
+    for block in primitive.rounding.terms(*narrow, **parameters):
+        partial = np.array(np.broadcast_to(block, (len(block), *total.shape)), kind)
+        if len(partial):
+            partial[0] += total
+            if len(partial) > 1:
+                np.cumsum(partial, axis=0, out=partial)
+            total = partial[-1]
+            squares += np.square(partial, dtype=np.float64).sum(axis=0)
+    # 0.43 is the root mean square of a rounding error, in units of u·|sum|.
+    return total - y.data, 0.43 * tolerance.accumulator_roundoff(y.dtype) * np.sqrt(squares)
+
+
+def is_whole_sum(operands: Sequence[Data], count: int, dtype: DType) -> bool:
+    """Whether the terms are integers so small that every order of adding them is exact."""
+    bound = float(count)
+    for x in operands:
+        if x.dtype.kind == "f" and x.size:
+            first = x.flat[:16]
+            if (first != np.rint(first)).any() or (x != np.rint(x)).any():
+                return False
+            bound *= max(1.0, float(np.abs(x).max()))
+    return bound * dtype.roundoff <= 1

@@ -1,0 +1,264 @@
+"""The stages of judging, in turn: a quick look at everything, then conviction of what it flags."""
+
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnx_assay.core.dtypes import DType
+from onnx_assay.core.errors import LimitError
+from onnx_assay.core.tensor import Value
+from onnx_assay.operators import NodeError, Plan, Step
+from onnx_assay.oracle.anchoring import AnchoredWalk, Past
+from onnx_assay.oracle.exact import feeds_of
+from onnx_assay.oracle.gaps import UNKNOWN
+from onnx_assay.oracle.judging import Judgement, Mismatch, judge
+from onnx_assay.oracle.tolerance import (
+    COARSEST,
+    CONVICTION,
+    LAST_APPEAL,
+    QUICK,
+    Stage,
+    Tolerance,
+)
+
+_GROSS = 0.01  # A relative error that a moved scale or transpose makes, and a wrong epsilon not.
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    mismatch: Mismatch
+    score: float
+
+
+@dataclass(frozen=True)
+class Assessment:
+    first: Fault | None = None
+    """The first value that is wrong."""
+    output: Fault | None = None
+    """An output that is wrong. A subtle defect may show in none."""
+    undecided: str | None = None
+    """Why a mismatch could not be told from rounding."""
+    resolutions: Mapping[str, float] = field(default_factory=dict)
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """Each judged value's worst error as a share of its allowance, in the order of the graph."""
+    anchored: Collection[str] = ()
+    gaps: Mapping[Step, str] = field(default_factory=dict)
+    excused: bool = False
+    """Some element differs where any value is right."""
+    left_open: bool = False
+    """The walk met a value that the standard leaves open."""
+
+
+@dataclass(frozen=True)
+class _Look:
+    walk: AnchoredWalk
+    judgements: dict[str, Judgement]
+
+    def past(self, name: str) -> Past:
+        return self.walk.pasts.get(name, Past())
+
+
+class Oracle:
+    """One model on one set of inputs. Walks that no subject shaped are kept for the next one."""
+
+    def __init__(self, plan: Plan, inputs: Mapping[str, Any], tolerance: Tolerance) -> None:
+        self.plan, self.inputs, self.tolerance = plan, inputs, tolerance
+        self._walks: dict[Any, tuple[AnchoredWalk, dict[str, Value]]] = {}
+
+    def assess(
+        self, outputs: Mapping[str, Any], shown: Mapping[str, Any] | None = None
+    ) -> Assessment:
+        """Raises NodeError if the model does not accept the inputs."""
+        if shown is not None:
+            anchored = self._assess_anchored(ChainMap(dict(outputs), shown))  # type: ignore[arg-type]
+            if anchored is not None:
+                return anchored
+        quick = self._alone(QUICK, self.plan.outputs, outputs)
+        final = self._convict(
+            quick, self._flagged(quick), lambda stage, names: self._alone(stage, names, outputs)
+        )
+        faults = _faults(final)
+        return self._conclude(quick, final, faults[:1], faults[:1])
+
+    def assess_inputs(self) -> Assessment:
+        """For a subject that gave nothing. Raises NodeError if the model does not accept them."""
+        walk, _ = self._walk_alone(QUICK, self.plan.outputs)
+        return Assessment(gaps=walk.gaps, left_open=walk.reading.left_open)
+
+    def _walk_alone(
+        self, stage: Stage, names: Collection[str]
+    ) -> tuple[AnchoredWalk, dict[str, Value]]:
+        key = stage, tuple(names)
+        if key not in self._walks:
+            walk = AnchoredWalk(stage, self.tolerance, {}, given={})
+            plan = self.plan.cone(names) if stage.thorough else self.plan
+            self._walks[key] = walk, walk.run(plan, feeds_of(self.plan, self.inputs))
+        return self._walks[key]
+
+    def _alone(self, stage: Stage, names: Collection[str], outputs: Mapping[str, Any]) -> _Look:
+        walk, values = self._walk_alone(stage, names)
+        known = {n: value for n, value in values.items() if value is not UNKNOWN and n in outputs}
+        judgements = {n: judge(known[n], outputs[n], stage, self.tolerance) for n in known}
+        return _Look(walk, judgements)
+
+    def _anchored(
+        self,
+        stage: Stage,
+        names: Collection[str],
+        shown: Mapping[str, Any],
+        given: Mapping[str, DType | None],
+        *,
+        sceptical: bool = False,
+    ) -> tuple[_Look, bool]:
+        """Also says whether the walk reached its end. A wrong anchor can make a node invalid."""
+        walk = AnchoredWalk(stage, self.tolerance, shown, given=given, sceptical=sceptical)
+        try:
+            values = walk.run(self.plan.cone(names, given), feeds_of(self.plan, self.inputs))
+        except (NodeError, LimitError):
+            return _Look(walk, walk.judgements), False
+        for name, value in values.items():
+            if name not in self.plan.producers and name in shown:
+                walk.judgements[name] = judge(value, shown[name], stage, self.tolerance)
+        return _Look(walk, walk.judgements), True
+
+    def _assess_anchored(self, shown: Mapping[str, Any]) -> Assessment | None:
+        quick, complete = self._anchored(QUICK, self.plan.outputs, shown, {})
+        given = quick.walk.anchored
+        final = self._convict(
+            quick,
+            self._flagged(quick),
+            lambda stage, names: self._anchored(stage, names, shown, given)[0],
+        )
+        faults = _faults(final)
+        outputs = [fault for fault in faults if fault.name in self.plan.outputs]
+        if len(outputs) < len(faults):
+            after = _downstream(self.plan, [fault.name for fault in faults])
+            before = {name: dtype for name, dtype in given.items() if name not in after}
+            second, _ = self._anchored(QUICK, self.plan.outputs, shown, before, sceptical=True)
+            faults = [fault for fault in faults if self._stands(fault, second)]
+            outputs = [
+                Fault(name, found.mismatch, found.score)
+                for name in self.plan.outputs
+                if (found := second.judgements.get(name))
+                and found.mismatch
+                and found.score > CONVICTION.threshold
+            ]
+        if not faults and not complete:
+            return None
+        return self._conclude(quick, final, faults[:1], outputs[:1] if faults else [])
+
+    def _flagged(self, look: _Look) -> list[str]:
+        """An inner value of another shape or type has only kept its name."""
+        return [
+            name
+            for name, judgement in look.judgements.items()
+            if judgement.mismatch
+            and (judgement.mismatch.symptom == "value" or name in self.plan.outputs)
+        ]
+
+    def _convict(
+        self, quick: _Look, flagged: list[str], look: Callable[[Stage, list[str]], _Look]
+    ) -> dict[str, tuple[Judgement, Past]]:
+        """The last word on each flagged value."""
+        final = {name: (quick.judgements[name], quick.past(name)) for name in flagged}
+        open_cases = [
+            name
+            for name, (judgement, _) in final.items()
+            if judgement.mismatch and judgement.mismatch.symptom == "value"
+        ]
+        for stage in (CONVICTION, LAST_APPEAL):
+            if not open_cases:
+                break
+            found = look(stage, open_cases)
+            final |= {
+                name: (found.judgements[name], found.past(name))
+                for name in open_cases
+                if name in found.judgements
+            }
+            # No order of adding n terms is worse than the usual one by more than a factor of n.
+            terms = found.walk.reading.longest_sum
+            open_cases = [
+                name
+                for name in open_cases
+                if stage.threshold < final[name][0].score < stage.threshold * terms
+            ]
+        return final
+
+    def _stands(self, fault: Fault, second: _Look) -> bool:
+        """Whether a value is wrong, and has not just changed its meaning or followed one that has.
+
+        A tool may keep a value's name while it moves a scale or a transpose past it. The later
+        values are then the right ones.
+        """
+        own = second.judgements.get(fault.name)
+        if own is None:
+            return True
+        if own.mismatch is None:
+            return not second.past(fault.name).odd or _is_coarse(own)
+        if fault.mismatch.relative < _GROSS:
+            return True
+        for name in self.plan.outputs:
+            found = second.judgements.get(name)
+            if found is None or name == fault.name:
+                return True
+            if fault.name in second.past(name).odd and (found.mismatch or _is_coarse(found)):
+                return True
+        return False
+
+    def _conclude(
+        self,
+        quick: _Look,
+        final: dict[str, tuple[Judgement, Past]],
+        first: list[Fault],
+        output: list[Fault],
+    ) -> Assessment:
+        walk = quick.walk
+        judged = quick.judgements | {name: found for name, (found, _) in final.items()}
+        doubts = [
+            f"{name!r} differs, but {past.doubt}"
+            for name, (found, past) in final.items()
+            if found.mismatch and past.doubt
+        ]
+        return Assessment(
+            first=next(iter(first), None),
+            output=next(iter(output), None),
+            undecided=next(iter(doubts), None),
+            resolutions={
+                name: found.resolution
+                for name, found in judged.items()
+                if found.resolution is not None
+                and not found.mismatch
+                and (name in walk.anchored or name in self.plan.outputs)
+            },
+            scores={
+                name: found.score / CONVICTION.threshold
+                for name, found in judged.items()
+                if not found.mismatch or name in final
+            },
+            anchored=walk.anchored,
+            gaps=walk.gaps,
+            excused=any(found.excused for found in judged.values()),
+            left_open=walk.reading.left_open,
+        )
+
+
+def _faults(final: dict[str, tuple[Judgement, Past]]) -> list[Fault]:
+    return [
+        Fault(name, found.mismatch, found.score)
+        for name, (found, past) in final.items()
+        if found.mismatch and (found.mismatch.symptom == "dtype" or not past.doubt)
+    ]
+
+
+def _is_coarse(judgement: Judgement) -> bool:
+    return judgement.resolution is not None and judgement.resolution > COARSEST
+
+
+def _downstream(plan: Plan, names: list[str]) -> set[str]:
+    reached = set(names)
+    for step in plan.steps:
+        if not reached.isdisjoint(step.reads):
+            reached.update(step.outputs)
+    return reached

@@ -1,0 +1,284 @@
+"""The noisy reading: Monte Carlo arithmetic beside the exact value."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from onnx_assay.core.dtypes import Data
+from onnx_assay.core.errors import Violation
+from onnx_assay.core.primitive import Primitive
+from onnx_assay.core.reading import Allowance, Reading, compute
+from onnx_assay.core.rounding import Approximate, Drawn, Exact, Rounded, Step, Summed, Unordered
+from onnx_assay.core.tensor import Array, Tensor
+from onnx_assay.oracle import allowances, pushing
+from onnx_assay.oracle.lanes import Noise, Noisy, finite_part, is_crisp, opened, stored
+from onnx_assay.oracle.openness import open_elements
+from onnx_assay.oracle.tolerance import Stage, Tolerance
+
+_REGROUPED = ("add", "subtract")
+_EXPLODES = 0.5  # A reach in an exponent past which the result is far from linear in it.
+
+
+class NoisyReading(Reading):
+    def __init__(self, stage: Stage, tolerance: Tolerance) -> None:
+        self.stage = stage
+        self.tolerance = tolerance
+        self.doubt: str | None = None
+        """Why the lanes may not cover every right answer. The walk takes it after each node."""
+        self.drew = False
+        self.left_open = False
+        self.longest_sum = 1
+        self._gains = stage.gains
+        self._noise = Noise()
+
+    def emit(
+        self, primitive: Primitive, operands: Sequence[Tensor], parameters: Mapping[str, Any]
+    ) -> Tensor:
+        arrays, rounding = cast("Sequence[Array]", operands), primitive.rounding
+        y = compute(primitive, arrays, parameters)
+        unspecified = open_elements(primitive, arrays, parameters, y)
+        if not isinstance(rounding, Exact) and (self.stage.thorough or self.tolerance.precision):
+            arrays = arrays if y.settled and not self.tolerance.precision else self._blur(arrays)
+        noisy = [operand for operand in arrays if isinstance(operand, Noisy)]
+        if not noisy and unspecified is None and not isinstance(rounding, Unordered):
+            rounds = y.dtype.is_float and not isinstance(rounding, Exact | Step)
+            if not rounds or (y.settled and not self.tolerance.narrows(y.dtype)):
+                return y
+        if any(operand.unordered is not None for operand in noisy):
+            self.doubt = "it reads values whose order the standard leaves open"
+        crisp = all(map(is_crisp, noisy))
+        lanes = self._lanes(primitive, arrays, parameters, y) if noisy else []
+        picked = any(operand.picked for operand in noisy)
+        if lanes and (not y.dtype.is_continuous or isinstance(rounding, Step)):
+            if all(np.array_equal(lane, y.data) for lane in lanes):
+                lanes, crisp, picked = [], True, False
+            else:
+                picked = picked or rounding == Step("order")
+        error = None
+        if y.dtype.is_float and not isinstance(rounding, Exact | Step | Unordered):
+            lanes, error = self._round(primitive, arrays, parameters, y, lanes, crisp)
+        if unspecified is not None:
+            self.left_open, crisp = True, False
+            lanes = opened(lanes or self._copies(y), unspecified, y.dtype)
+        axis = parameters["axis"] if isinstance(rounding, Unordered) else None
+        if not lanes and error is None and axis is None:
+            return Array(y.data, y.dtype)
+        biased = isinstance(rounding, Approximate)
+        return Noisy(
+            y, lanes, error, biased=biased, from_crisp=crisp, picked=picked, unordered=axis
+        )
+
+    def numbers(self, tensor: Tensor) -> Data:
+        if not is_crisp(cast(Array, tensor)):
+            self.doubt = "rounding noise reaches a size, an index or a condition"
+        return super().numbers(tensor)
+
+    def inexact(self, tensor: Tensor, relative: Allowance, absolute: Allowance) -> Tensor:
+        y = cast(Array, tensor)
+        if not y.dtype.is_continuous:
+            return y
+        with Reading().active():
+            figures: Any = [
+                finite_part(np.abs(cast(Array, item()).data)) if callable(item) else item
+                for item in (relative, absolute)
+            ]
+        extra = partial(allowances.scaled, Array(y.data, y.dtype), *figures, self.tolerance)
+        if not isinstance(y, Noisy):
+            return Noisy(y, (), extra, biased=True)
+        if y.drawn or y.error is None:
+            return Noisy(y, y.lanes, extra, biased=True, picked=y.picked)
+        return Noisy(y, y.lanes, finite_part(extra()) + y.error, biased=True, picked=y.picked)
+
+    def lanes_of(self, tensor: Array) -> Sequence[Data]:
+        """The lanes, with the error of the last step drawn into them."""
+        if not isinstance(tensor, Noisy):
+            return self._copies(tensor)
+        if not tensor.drawn:
+            error, tensor.drawn = tensor.error, True
+            if error is not None and not tensor.crisp:
+                tensor.lanes = self._draw(tensor, error)
+        return tensor.lanes or self._copies(tensor)
+
+    def _copies(self, tensor: Array) -> list[Data]:
+        return [stored(tensor)] * len(self._gains)
+
+    def _draw(self, tensor: Noisy, error: Data) -> list[Data]:
+        lanes, highest = [], self.tolerance.highest(tensor.dtype)
+        narrow = highest < np.finfo(tensor.dtype.storage).max
+        signs = self._noise.signs(len(self._gains))
+        for index, lane in enumerate(tensor.lanes or self._copies(tensor)):
+            noise = self._noise.normal(tensor.data.shape)
+            if tensor.biased:
+                noise = 0.6 * noise + 0.8 * signs[index]
+            moved = np.asarray(error * noise, tensor.dtype.storage)
+            if self._gains[index] != 1:
+                moved *= self._gains[index]
+            moved += lane
+            if narrow and index % 2:  # The other lanes stand for kernels that keep a wider type.
+                moved = np.where(np.abs(moved) > highest, moved * np.inf, moved)
+            lanes.append(moved)
+        return lanes
+
+    def _blur(self, operands: Sequence[Array]) -> list[Array]:
+        """Add what stored values lose as a kernel reads them: digits, or a subnormal as a whole."""
+        blurred = list(operands)
+        for index, x in enumerate(operands):
+            if x.dtype.is_continuous and not isinstance(x, Noisy):
+                size = np.abs(x.data)
+                lost = size * (size < np.finfo(x.dtype.storage).tiny)
+                if self.tolerance.precision and self.tolerance.narrows(x.dtype):
+                    lost = lost + np.abs(
+                        allowances.nearest(x.data, self.tolerance.precision) - x.data
+                    )
+                if lost.any():
+                    blurred[index] = Noisy(x, (), finite_part(lost.astype(x.dtype.storage)))
+        return blurred
+
+    def _lanes(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Array],
+        parameters: Mapping[str, Any],
+        y: Array,
+    ) -> list[Data]:
+        """The primitive applied in each lane. Empty where no operand has any noise."""
+        if all(is_crisp(x) and not getattr(x, "lanes", ()) for x in operands):
+            return []
+        columns = self._operand_lanes(primitive, operands, parameters)
+        try:
+            lanes = [
+                np.asarray(primitive.compute(*row, **parameters), y.dtype.storage)
+                for row in zip(*columns, strict=True)
+            ]
+        except Violation:
+            return opened(self._copies(y), np.array(True), y.dtype)
+        if any(lane.shape != y.data.shape for lane in lanes):
+            self.doubt = "rounding noise reaches a size"
+            return []
+        return lanes
+
+    def _operand_lanes(
+        self, primitive: Primitive, operands: Sequence[Array], parameters: Mapping[str, Any]
+    ) -> list[Sequence[Data]]:
+        rounding = primitive.rounding
+        explodes = self.stage.thorough and isinstance(rounding, Approximate) and rounding.explosive
+        if not explodes and not isinstance(rounding, Step):
+            return [self.lanes_of(x) for x in operands]
+        at = rounding.at if isinstance(rounding, Step) else "level"
+        columns, total = [], np.zeros(())
+        for position, x in enumerate(operands):
+            if not x.dtype.is_continuous or is_crisp(x):
+                columns.append(self._copies(x) if is_crisp(x) else list(self.lanes_of(x)))
+                continue
+            reach = pushing.reach_of(x, self.stage)
+            total = total + reach
+            if explodes:
+                reach = np.where(reach > _EXPLODES, reach, np.nan)
+            own = self._copies(x) if np.isfinite(reach).all() else self.lanes_of(x)
+            first = pushing.first_direction(x, position, at, parameters)
+            columns.append(pushing.pushed(x, reach, own, first, self._noise))
+        if at == "meet" and total.any():
+            pushing.met(operands[0], operands[1], total, columns)
+        return list(columns)
+
+    def _round(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Array],
+        parameters: Mapping[str, Any],
+        y: Array,
+        lanes: list[Data],
+        crisp: bool,
+    ) -> tuple[list[Data], Data | Callable[[], Data] | None]:
+        """The lanes with what this step adds to them at once, and the error still to be drawn."""
+        tolerance, arrays = self.tolerance, [x.data for x in operands]
+        match primitive.rounding:
+            case Rounded(narrows=True):
+                return self._narrow(operands[0], y, lanes, crisp)
+            case Rounded():
+                if self.stage.loose and primitive.name in _REGROUPED:
+                    # (a + b)·c may run as a·c + b·c, and (a + b) + c as a + (b + c).
+                    size = tolerance.roundoff(y.dtype) * np.hypot(*arrays, dtype=np.float64)
+                    lanes = self._loosen(y, lanes, size)
+                return lanes, partial(allowances.rounded, y, tolerance, from_crisp=crisp)
+            case Approximate(relative=relative, absolute=absolute, explosive=explosive):
+                if explosive and self.stage.thorough:
+                    lanes = self._clamp(arrays[0], y, lanes or self._copies(y))
+
+                def error() -> Data:
+                    factor = relative(*arrays, **parameters) if callable(relative) else relative
+                    return allowances.scaled(y, factor, absolute, tolerance)
+
+                return lanes, error
+            case Summed():
+                return self._sum(primitive, arrays, parameters, y, lanes, crisp)
+            case Drawn(deviation=deviation):
+                self.drew = True
+                return lanes, np.array(deviation, y.dtype.storage)
+        return lanes, None
+
+    def _narrow(
+        self, x: Array, y: Array, lanes: list[Data], crisp: bool
+    ) -> tuple[list[Data], Data | Callable[[], Data]]:
+        """A kernel may go on with the wide value, even where the narrow one overflows."""
+        if y.data.size and np.isinf(y.data).any():
+            wide = self.lanes_of(x)
+            lanes = [
+                lane if index % 2 else wide[index].astype(lane.dtype)
+                for index, lane in enumerate(lanes or self._copies(y))
+            ]
+        if crisp and not self.tolerance.narrows(y.dtype):
+            return lanes, finite_part(np.abs(x.data - y.data).astype(y.dtype.storage))
+        return lanes, partial(allowances.rounded, y, self.tolerance, from_crisp=crisp)
+
+    def _clamp(self, x: Data, y: Array, lanes: list[Data]) -> list[Data]:
+        """Exponentials clamp their operand, so they stop short of 0 and may overflow early."""
+        highest, tiny = self.tolerance.highest(y.dtype), np.finfo(y.dtype.storage).tiny
+        huge = np.isfinite(x) & (np.abs(y.data) > highest / 2)
+        small = (x < 0) & (np.abs(y.data) < tiny)
+        ends = [(highest / 2, tiny), (np.inf, 0.0)]
+        return [
+            np.select(
+                [huge, small], [np.sign(y.data) * ends[index % 2][0], ends[index % 2][1]], lane
+            ).astype(lane.dtype)
+            for index, lane in enumerate(lanes)
+        ]
+
+    def _loosen(self, y: Array, lanes: list[Data], size: Data) -> list[Data]:
+        lanes, size = lanes or self._copies(y), finite_part(size)
+        # Signs, not normal draws: the few loose lanes must not all come out small.
+        loose = [
+            np.asarray(lane + size * np.sign(self._noise.normal(lane.shape)), lane.dtype)
+            for lane in lanes[self.stage.strict :]
+        ]
+        return [*lanes[: self.stage.strict], *loose]
+
+    def _sum(
+        self,
+        primitive: Primitive,
+        arrays: list[Data],
+        parameters: Mapping[str, Any],
+        y: Array,
+        lanes: list[Data],
+        crisp: bool,
+    ) -> tuple[list[Data], Data | Callable[[], Data] | None]:
+        count = cast(Summed, primitive.rounding).count(*arrays, **parameters)
+        self.longest_sum = max(self.longest_sum, count)
+        arguments = primitive, arrays, parameters, y, self.tolerance
+        error = partial(allowances.summed, *arguments, thorough=self.stage.thorough)
+        narrowest = allowances.narrowest(y.dtype, self.tolerance)
+        if crisp and allowances.is_whole_sum(arrays, count, narrowest):
+            # Exact in any order, unless a later scale is moved ahead of the sum.
+            return self._loosen(y, lanes, error()) if self.stage.loose else lanes, None
+        if not self.stage.sums_in_order:
+            return lanes, error
+        real, implied = allowances.in_order(*arguments)
+        real = np.where(np.isfinite(y.data), real, 0)
+        moves = zip(self._noise.signs(len(self._gains)), self._gains, strict=True)
+        lanes = [
+            np.asarray(lane + sign * gain * real, lane.dtype)
+            for lane, (sign, gain) in zip(lanes or self._copies(y), moves, strict=True)
+        ]
+        return lanes, finite_part(np.maximum(error(), implied).astype(y.dtype.storage))

@@ -1,0 +1,150 @@
+"""Trying any kind of subject on one model."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from onnx_assay.core.errors import InputError, ModelError
+from onnx_assay.inputs import Supply, Trial
+from onnx_assay.models import Model
+from onnx_assay.operators import NodeError, plan_of
+from onnx_assay.oracle import Oracle, Tolerance
+from onnx_assay.subjects import (
+    Chain,
+    RuntimeHandle,
+    SubjectFailure,
+    SubjectUnsupported,
+    TransformHandle,
+)
+from onnx_assay.trials.comparing import compare_models
+from onnx_assay.trials.narrowing import fitted
+from onnx_assay.trials.outcome import Outcome, Subject
+from onnx_assay.trials.running import run_trial
+from onnx_assay.trials.verdicts import weigh
+
+_STRICT = Tolerance()
+_WEAKEST_FIRST = ("unsupported", "inconclusive", "same", "proved")
+
+
+def examine(
+    model: Model,
+    subject: Subject,
+    trials: Iterable[Trial],
+    tolerance: Tolerance = _STRICT,
+    *,
+    inside: bool = True,
+) -> Outcome:
+    """Raises InputError if the model does not accept a trial.
+
+    Without `inside`, a runtime is judged on its outputs alone, which is quicker and less keen.
+    """
+    return Examiner(model, trials, tolerance, inside=inside).examine(subject)
+
+
+class Examiner:
+    """One valid model and its trials. Several subjects share the oracle's work on them."""
+
+    def __init__(
+        self,
+        model: Model,
+        trials: Iterable[Trial],
+        tolerance: Tolerance = _STRICT,
+        *,
+        inside: bool = True,
+        progress: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._model, self._tolerance, self._inside = model, tolerance, inside
+        self._trials = trials if isinstance(trials, Supply) else list(trials)
+        self._progress = progress
+        self._oracles: dict[tuple[int, Tolerance], tuple[Trial, Oracle]] = {}
+
+    def examine(self, subject: Subject) -> Outcome:
+        if isinstance(subject, Chain):
+            return self._chain(subject)
+        with self._refusing():
+            outcome = (
+                self._run(subject) if isinstance(subject, RuntimeHandle) else self._apply(subject)
+            )
+        return self._finished(replace(outcome, link=subject))
+
+    def compare(self, after: Model, *, run: bool = True) -> Outcome:
+        with self._refusing():
+            return self._finished(self._compare(after, run=run))
+
+    def _oracle(self, trial: Trial, tolerance: Tolerance) -> Oracle:
+        self._progress(trial.label)
+        key = id(trial), tolerance
+        if key not in self._oracles:
+            self._oracles[key] = trial, Oracle(plan_of(self._model), trial.inputs, tolerance)
+        return self._oracles[key][1]
+
+    def _run(self, runtime: RuntimeHandle) -> Outcome:
+        return weigh(
+            plan_of(self._model),
+            self._trials,
+            lambda trial: run_trial(
+                self._model, self._oracle(trial, self._tolerance), runtime, inside=self._inside
+            ),
+        )
+
+    def _apply(self, transform: TransformHandle) -> Outcome:
+        try:
+            self._progress("transforming")
+            after = transform.apply(self._model)
+        except SubjectUnsupported as refusal:
+            return Outcome("unsupported", None, refusal.message)
+        except SubjectFailure as failure:
+            self._confirm_valid()
+            return Outcome("failed", failure.symptom, failure.message)
+        return self._compare(after, run=True)
+
+    def _confirm_valid(self) -> None:
+        """A tool may refuse a model that no input can run."""
+        trial = next(iter(self._trials), None)
+        if trial is not None:
+            self._oracle(trial, self._tolerance).assess_inputs()
+
+    def _compare(self, after: Model, *, run: bool) -> Outcome:
+        self._progress("proving")
+        trials = self._trials if run else None
+        return compare_models(self._model, after, trials, self._tolerance, self._oracle)
+
+    def _chain(self, chain: Chain) -> Outcome:
+        """Each link is judged on what it was given, so that none is blamed for another's defect."""
+        examiner, outcomes = self, []
+        for link in chain.links:
+            outcome = examiner.examine(link)
+            outcomes.append(replace(outcome, message=f"{link.spec}: {outcome.message}"))
+            if outcome.is_defect or outcome.result is None:
+                break
+            plan = plan_of(outcome.result)
+            trials = (replace(t, inputs=fitted(t.inputs, plan)) for t in self._trials)
+            examiner = Examiner(
+                outcome.result,
+                trials,
+                self._tolerance,
+                inside=self._inside,
+                progress=self._progress,
+            )
+        warnings = tuple(dict.fromkeys(text for each in outcomes for text in each.warnings))
+        if outcomes[-1].is_defect:
+            return replace(outcomes[-1], warnings=warnings)
+        weakest = min(outcomes, key=lambda each: _WEAKEST_FIRST.index(each.verdict))
+        return replace(weakest, warnings=warnings, result=outcomes[-1].result)
+
+    def _finished(self, outcome: Outcome) -> Outcome:
+        warnings = [*self._model.warnings, *outcome.warnings]
+        if isinstance(self._trials, Supply) and outcome.verdict in ("same", "inconclusive"):
+            missed = self._trials.unreached()
+            more = f", and {len(missed) - 3} more" if len(missed) > 3 else ""
+            warnings += [f"no input reached {', '.join(missed[:3])}{more}"] * bool(missed)
+        return replace(outcome, model=self._model, warnings=tuple(dict.fromkeys(warnings)))
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except NodeError as error:
+            if not plan_of(self._model).inputs:
+                raise ModelError(f"{self._model.label} is not valid: {error}") from None
+            raise InputError(f"{self._model.label} does not accept these inputs: {error}") from None

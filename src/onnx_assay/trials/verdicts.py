@@ -1,0 +1,210 @@
+"""From what the oracle finds on each trial to one verdict."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from onnx_assay.core.dtypes import dtype_of
+from onnx_assay.inputs import Trial
+from onnx_assay.operators import Plan
+from onnx_assay.oracle import COARSEST, Assessment, Fault, first_overflow
+from onnx_assay.trials.outcome import Outcome
+
+# The standard, or IEEE 754 through it, says what these do with NaN and infinity.
+_DEFINED_ON_SPECIALS = {
+    *("IsNaN", "IsInf", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where"),
+    *("Not", "And", "Or", "Xor", "Cast", "CastLike", "Floor", "Ceil", "Round", "Sqrt", "Mod"),
+    *("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Reciprocal", "Identity", "Constant", "Shape"),
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Concat"),
+    *("Slice", "Split", "Gather", "GatherElements", "GatherND", "Pad", "Trilu", "If"),
+}
+_NEGLIGIBLE = 1e-30  # An allowance that only a flush to zero accounts for.
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One trial's assessment, with what there is to say about how it was made."""
+
+    assessment: Assessment
+    warnings: tuple[str, ...] = ()
+
+
+Attempt: TypeAlias = Callable[[Trial], Seen | Outcome]
+"""Gives an outcome where there was nothing to assess."""
+
+
+@dataclass
+class _Tally:
+    tried: int = 0
+    warnings: dict[str, None] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+    resolutions: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
+    skipped: Outcome | None = None
+    overflow_sought: bool = False
+
+    def warn(self, *texts: str) -> None:
+        self.warnings.update(dict.fromkeys(texts))
+
+
+def weigh(plan: Plan, trials: Iterable[Trial], attempt: Attempt) -> Outcome:
+    """Stops at the first trial that shows a defect."""
+    tally = _Tally()
+    for trial in trials:
+        found = attempt(trial)
+        outcome = _outcome_of(plan, trial, found)
+        special = not all(map(_is_finite, trial.inputs.values()))
+        if outcome is not None and outcome.is_defect and special:
+            trial, found, outcome = _without_specials(plan, trial, outcome, attempt, tally)
+        if isinstance(found, Seen):
+            tally.warn(*found.warnings)
+        if outcome is None and isinstance(found, Seen):
+            _count(plan, trial, found.assessment, tally, special)
+        elif outcome is not None and outcome.verdict == "inconclusive":
+            tally.skipped = tally.skipped or outcome
+        elif outcome is not None:
+            return replace(outcome, tried=tally.tried + 1, warnings=tuple(tally.warnings))
+    return _passed(plan, tally)
+
+
+def _outcome_of(plan: Plan, trial: Trial, found: Seen | Outcome) -> Outcome | None:
+    if isinstance(found, Outcome):
+        return replace(found, trial=trial)
+    assessment = found.assessment
+    if assessment.first is None:
+        return None
+    first, output = assessment.first, assessment.output
+    steps = plan.cone([first.name], assessment.anchored).steps
+    message = describe(output or first)
+    if output is None:
+        message += ". The outputs hide it on this input"
+    return Outcome(
+        "differs",
+        (output or first).mismatch.symptom,
+        message,
+        trial=trial,
+        first=first,
+        output=output,
+        scores=assessment.scores,
+        nodes=tuple(step.node for step in steps if step.node.op_type != "Constant"),
+    )
+
+
+def describe(fault: Fault) -> str:
+    found = fault.mismatch
+    what = {"shape": "has the shape", "dtype": "has the type"}.get(found.symptom, "is")
+    if found.symptom == "shape" and not (found.seen + found.expected).startswith("["):
+        what = "is"
+    should = "be" if what == "is" else "have"
+    text = f"{fault.name}{found.place} {what} {found.seen} and should {should} {found.expected}"
+    if found.allowed is not None and found.allowed > _NEGLIGIBLE:
+        text += f", give or take {found.allowed:.2g}"
+    return text + (
+        f" ({found.wrong} of {found.total} elements are wrong)" if found.total > 1 else ""
+    )
+
+
+def _without_specials(
+    plan: Plan, trial: Trial, outcome: Outcome, attempt: Attempt, tally: _Tally
+) -> tuple[Trial, Seen | Outcome, Outcome | None]:
+    """A defect on NaN or infinite inputs stands if finite ones show it, or the standard speaks."""
+    inputs = {name: _made_finite(value) for name, value in trial.inputs.items()}
+    finite = replace(trial, inputs=inputs, label=f"{trial.label}, made finite")
+    found = attempt(finite)
+    again = _outcome_of(plan, finite, found)
+    if again is not None and again.is_defect:
+        return finite, found, again
+    steps = plan.cone([outcome.first.name]).all_steps() if outcome.first else plan.all_steps()
+    nodes = outcome.nodes or [step.node for step in steps]
+    defined = all(node.op_type in _DEFINED_ON_SPECIALS for node in nodes)
+    if defined or outcome.symptom in ("crash", "hang", "dtype"):
+        return trial, outcome, outcome
+    tally.warn(f"on NaN or infinite inputs, where the standard is silent: {outcome.message}")
+    return finite, found, again
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_finite, value))
+    if not isinstance(value, np.ndarray) or not dtype_of(value.dtype).is_float:
+        return True
+    return bool(np.isfinite(value).all())
+
+
+def _made_finite(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_made_finite, value))
+    if _is_finite(value):
+        return value
+    return np.nan_to_num(value.astype(np.float64), nan=0.5, posinf=2, neginf=-2).astype(value.dtype)
+
+
+def _count(plan: Plan, trial: Trial, found: Assessment, tally: _Tally, special: bool) -> None:
+    tally.tried += 1
+    tally.reasons += [*found.gaps.values(), *filter(None, [found.undecided])]
+    inner = [value for name, value in found.resolutions.items() if name not in plan.outputs]
+    for name in plan.outputs:
+        if name in found.resolutions:
+            resolution = max([found.resolutions[name], *inner])
+            tally.resolutions[name] = min(resolution, tally.resolutions.get(name, math.inf))
+    for name, score in found.scores.items():
+        tally.scores[name] = max(score, tally.scores.get(name, 0))
+    unbounded = found.excused or math.inf in found.resolutions.values()
+    if special and found.excused:
+        tally.warn("some values differ on NaN or infinite inputs, where the standard is silent")
+    elif unbounded and not special and not tally.overflow_sought:
+        step = first_overflow(plan, trial.inputs)
+        tally.overflow_sought = step is not None
+        if step is not None:
+            tally.warn(f"{step.label} overflows on {trial.label}, and what follows is not judged")
+        elif found.left_open:
+            tally.warn("some elements are not judged, since the standard leaves them open")
+
+
+def _passed(plan: Plan, tally: _Tally) -> Outcome:
+    reasons = [f"{step.label}: {step.gap}" for step in plan.all_steps() if step.gap] + tally.reasons
+    if not tally.tried:
+        reasons.append(tally.skipped.message if tally.skipped else "there was no input to try")
+    elif tally.skipped:
+        tally.warn(tally.skipped.message)
+    name = max(tally.resolutions, key=tally.resolutions.__getitem__, default=None)
+    resolution = 0.0 if name is None else tally.resolutions[name]
+    if resolution == math.inf:
+        reasons.append(f"any value of {name!r} would have passed on the inputs tried")
+    elif resolution > COARSEST:
+        reasons.append(
+            f"rounding alone can move {name!r} so far that an error of {resolution:.2g} times "
+            "its size would have passed on the inputs tried"
+        )
+    reasons = list(dict.fromkeys(reasons))
+    inputs = f"{tally.tried} input{'s' * (tally.tried != 1)}"
+    message = f"within rounding on {inputs}, at a resolution of {resolution:.1g}"
+    if not resolution:
+        message = f"exactly right on {inputs}"
+    if reasons:
+        more = f", and {len(reasons) - 3} more" if len(reasons) > 3 else ""
+        message = "; ".join(reasons[:3]) + more
+    return Outcome(
+        "inconclusive" if reasons else "same",
+        None,
+        message,
+        tuple(tally.warnings),
+        tally.tried,
+        resolution if tally.tried else None,
+        scores=tally.scores,
+    )
+
+
+def identical(first: Any, second: Any) -> bool:
+    """Whether two values are the same to the bit."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return all(key in second and identical(item, second[key]) for key, item in first.items())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(identical, first, second))
+    a, b = np.asarray(first), np.asarray(second)
+    if a.dtype != b.dtype or a.shape != b.shape:
+        return False
+    return a.tolist() == b.tolist() if a.dtype == object else a.tobytes() == b.tobytes()
