@@ -1,0 +1,1 @@
+"""Model generation, and the campaigns that turn generated models into findings."""

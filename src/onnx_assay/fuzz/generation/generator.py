@@ -1,0 +1,170 @@
+"""One model from one seed."""
+
+import random
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property, partial
+
+import onnx
+
+from onnx_assay.core.dtypes import FLOAT32, Data
+from onnx_assay.core.errors import OptionError
+from onnx_assay.core.limits import limits
+from onnx_assay.fuzz.generation.assembly import assemble
+from onnx_assay.fuzz.generation.bodies import add_function_body
+from onnx_assay.fuzz.generation.control import CONTROL
+from onnx_assay.fuzz.generation.draft import Draft
+from onnx_assay.fuzz.generation.growing import grow
+from onnx_assay.fuzz.generation.mutations import add_consumer, mutate
+from onnx_assay.fuzz.generation.patterns import PATTERNS
+from onnx_assay.fuzz.generation.pieces import add_piece, opset_of
+from onnx_assay.fuzz.generation.signatures import operators_of
+from onnx_assay.fuzz.generation.vetting import Rejected
+from onnx_assay.models import all_nodes
+from onnx_assay.operators.plan import NEWEST_OPSETS
+
+OLDEST_OPSET = 7  # Before it, broadcasting worked otherwise, and few tools read such models.
+NEWEST_OPSET = min(NEWEST_OPSETS[""], onnx.defs.onnx_opset_version())
+_OPSET_WEIGHTS = {7: 1, 8: 1, 9: 2, 10: 2, 11: 5, 12: 3, 13: 9, 17: 8, 18: 10, 20: 5, 21: 7, 23: 4}
+OPERATORS, FUNCTION_BODY, PIECE = "operators", "function_body", "piece"
+_PATTERN_WEIGHTS = {name: item.weight for name, item in PATTERNS.items()}
+_RESTARTS = 60
+
+
+@dataclass(frozen=True)
+class Generated:
+    seed: int
+    theme: str
+    """What it is built around: a pattern's name, a function body, a piece, or free operators."""
+    model: onnx.ModelProto
+    inputs: Mapping[str, Data]
+
+
+@dataclass(frozen=True)
+class Generator:
+    """The same settings and seed give the same model and inputs."""
+
+    operators: tuple[str, ...] = ()
+    """Every model holds one of these. Empty for any."""
+    opset: int | None = None
+    pieces: tuple[bytes, ...] = ()
+    nodes: int | None = None
+    """The least number of nodes in a model, constants apart. By default it varies."""
+
+    def __post_init__(self) -> None:
+        if self.opset is not None and not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:
+            raise OptionError(
+                f"models are made in opsets {OLDEST_OPSET} to {NEWEST_OPSET}, not {self.opset}."
+            )
+        known = {name for opset in self._all_opsets for name in operators_of(opset)}
+        for name in self.operators:
+            if name not in known:
+                spelled = {other.lower(): other for other in known}
+                close = get_close_matches(name.lower(), spelled, 1)
+                where = f"opset {self.opset}" if self.opset else "the standard"
+                hint = f" Did you mean {spelled[close[0]]}?" if close else ""
+                raise OptionError(f"{where} has no operator {name!r}.{hint}")
+
+    @property
+    def _all_opsets(self) -> range:
+        return range(self.opset or OLDEST_OPSET, (self.opset or NEWEST_OPSET) + 1)
+
+    @cached_property
+    def themes(self) -> dict[str, float]:
+        """Each theme, with its weight."""
+        patterns = sum(_PATTERN_WEIGHTS.values())
+        themes = {**_PATTERN_WEIGHTS, FUNCTION_BODY: patterns / 16}
+        themes[OPERATORS] = patterns / (1 if self.operators else 3)
+        return themes | ({PIECE: 2.0 * patterns} if self.pieces else {})
+
+    def theme(self, seed: int) -> str:
+        """This costs nothing, so a campaign can pass over the seeds that it does not want."""
+        return _weighted(random.Random(f"theme {seed}"), self.themes)
+
+    def __call__(self, seed: int) -> Generated:
+        theme, source = self.theme(seed), random.Random(seed)
+        with limits(tensor_bytes=2**21, loop_iterations=16):
+            for restart in range(_RESTARTS):
+                # A pattern may never hold the wanted operators, or not exist in the wanted opset.
+                theme = theme if restart < 4 else OPERATORS
+                with suppress(Rejected):
+                    return Generated(seed, theme, *assemble(self._draft(source, theme)))
+        raise OptionError(
+            f"no model with {', '.join(self.operators)} could be made. The generator leaves out "
+            "operators that draw random numbers, and a few that need operands of a special form."
+        )
+
+    def _draft(self, source: random.Random, theme: str) -> Draft:
+        piece = source.choice(self.pieces) if theme == PIECE else None
+        wanted = source.choice(self.operators) if self.operators else None
+        draft = Draft(source.getrandbits(63), self._opset(source, piece, wanted))
+        if theme == OPERATORS:
+            self._add_operator(draft, wanted)
+            least = self.nodes or draft.between(2, 8)
+        else:
+            if draft.chance(0.15):
+                self._add_operator(draft)
+            build = partial(add_piece, piece=piece) if piece else _builder(theme)
+            if draft.chance(0.05):
+                CONTROL["If"](draft, partial(_add_near_miss, draft, build))
+            else:
+                _add_near_miss(draft, build)
+            if draft.chance(0.5) and not self.operators:
+                with suppress(Rejected), draft.attempt():
+                    _add_near_miss(draft, _builder(_weighted(draft.random, _PATTERN_WEIGHTS)))
+            least = self.nodes or len(draft.nodes) + draft.pick(0, 0, 1, 2)
+        for _ in range(4 * least):
+            if len(draft.nodes) < least:
+                self._add_operator(draft)
+        used = {node.op_type for node in all_nodes(onnx.FunctionProto(node=draft.nodes))}
+        if len(draft.nodes) < (self.nodes or 1) or (wanted and used.isdisjoint(self.operators)):
+            raise Rejected("it is too small, or lacks the wanted operators")
+        return draft
+
+    def _opset(self, source: random.Random, piece: bytes | None, wanted: str | None) -> int:
+        if piece and self.opset is None and opset_of(piece) in self._all_opsets:
+            return opset_of(piece)
+        opsets = [n for n in self._all_opsets if not wanted or wanted in operators_of(n)]
+        return source.choices(opsets, [_OPSET_WEIGHTS.get(n, 1.5) for n in opsets])[0]
+
+    def _add_operator(self, draft: Draft, operator: str | None = None, depth: int = 0) -> None:
+        if operator is None and self.operators and draft.chance(0.4):
+            operator = draft.pick(*self.operators)
+        elif operator is None:
+            operator = draft.pick(*CONTROL if draft.chance(0.03) else operators_of(draft.opset))
+        if operator not in CONTROL:
+            grow(draft, operator)
+        elif depth < 2:
+
+            def fill() -> None:
+                for _ in range(draft.between(1, 3)):
+                    self._add_operator(draft, depth=depth + 1)
+
+            with suppress(Rejected), draft.attempt():
+                CONTROL[operator](draft, fill)
+
+
+def _weighted(source: random.Random, weights: Mapping[str, float]) -> str:
+    return source.choices(list(weights), list(weights.values()))[0]
+
+
+def _builder(theme: str) -> Callable[[Draft], None]:
+    return add_function_body if theme == FUNCTION_BODY else PATTERNS[theme].add_to
+
+
+def _add_near_miss(draft: Draft, build: Callable[[Draft], None]) -> None:
+    start = len(draft.nodes)
+    for turn in range(4):
+        with suppress(Rejected), draft.attempt():
+            build(draft)
+            break
+        if turn == 1:
+            draft.dtype = FLOAT32
+    else:
+        raise Rejected("the pattern does not fit")
+    for _ in range(draft.pick(0, 0, 1, 1, 1, 2)):
+        mutate(draft, start)
+    if draft.chance(0.15):
+        add_consumer(draft, start)

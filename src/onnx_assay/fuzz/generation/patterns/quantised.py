@@ -1,0 +1,62 @@
+"""Quantise pairs, alone and around the operators that they get merged with."""
+
+from onnx_assay.core.dtypes import FLOAT32, INT32, UINT8
+from onnx_assay.fuzz.generation.draft import Draft, Named
+from onnx_assay.fuzz.generation.patterns.registry import activation, either_way, pattern, then
+from onnx_assay.fuzz.generation.recipes.layers import kernel_of
+from onnx_assay.fuzz.generation.recipes.quantised import BYTES, scale_and_zero
+from onnx_assay.models import onnx_type
+
+
+def _pair(draft: Draft, x: Named, grid: tuple[Named, Named]) -> Named:
+    return draft.node("DequantizeLinear", draft.node("QuantizeLinear", x, *grid), *grid)
+
+
+@pattern(1, 2, 4, dtypes=(FLOAT32,), weight=2)
+def quantise_pairs(draft: Draft, x: Named) -> None:
+    dtype = draft.pick(*BYTES)
+    x = activation(draft, x) if draft.chance(0.5) else x
+    for _ in range(draft.pick(1, 1, 2)):
+        x = _pair(draft, x, scale_and_zero(draft, dtype))
+    if draft.chance(0.3):
+        then(draft, x, "Transpose", "Reshape", "Slice", "MaxPool", "Unsqueeze")
+
+
+@pattern(2, 4, dtypes=BYTES, weight=3)
+def quantised_operator(draft: Draft, x: Named) -> None:
+    grid = scale_and_zero(draft, x.dtype)
+    y = draft.node("DequantizeLinear", x, *grid)
+
+    def weights(*shape: int) -> Named:
+        stored = draft.weights(shape, x.dtype)
+        return draft.node("DequantizeLinear", stored, *scale_and_zero(draft, x.dtype))
+
+    if draft.chance(0.5):
+        moves = ("Transpose", "Reshape", "Gather", "Split", "MaxPool", "Resize", "Slice", "Abs")
+        y = then(draft, y, *moves, "Softmax", "Sigmoid", "LeakyRelu", "AveragePool", "Relu")
+    elif draft.chance(0.4):
+        y = draft.node(draft.pick("Add", "Mul", "Concat"), y, weights(*y.shape), axis=0)
+    elif y.rank == 2:
+        y = draft.node(draft.pick("MatMul", "Gemm"), y, weights(y.shape[1], draft.size()))
+    else:
+        group, shape = kernel_of(draft, y)
+        y = then(draft, y, "Conv", W=weights(*shape), B=None, group=group, kernel_shape=None)
+    draft.node("QuantizeLinear", y, *draft.pick(grid, scale_and_zero(draft, x.dtype)))
+
+
+@pattern(2, 3, dtypes=(FLOAT32,))
+def dynamically_quantised_matmul(draft: Draft, x: Named) -> None:
+    quantised, scale, zero = draft.results("DynamicQuantizeLinear", 3, x)
+    weights = draft.weights((x.shape[-1], draft.size()), draft.pick(UINT8, *BYTES))
+    step, centre = scale_and_zero(draft, weights.dtype)
+    product = draft.node("MatMulInteger", quantised, weights, zero, centre)
+    real = draft.node("Cast", product, to=onnx_type(FLOAT32))
+    y = either_way(draft, "Mul", real, either_way(draft, "Mul", scale, step))
+    if draft.chance(0.6):
+        either_way(draft, "Add", y, draft.weights(y.shape[-1:], FLOAT32))
+
+
+@pattern(3, 4, dtypes=BYTES)
+def padded_integer_conv(draft: Draft, x: Named) -> None:
+    y = then(draft, x, "Pad", pads=[0, 0, *[1] * (x.rank - 2)] * 2, axes=None)
+    draft.node("Add", then(draft, y, "ConvInteger"), draft.weights((), INT32))
