@@ -19,7 +19,8 @@ def _text(op, version, graph, gives=None, opset=None, **feeds):
     return op, version, (onnx.parser.parse_model(header + graph), feeds), gives
 
 
-_SEQUENCES = """g (float[2] a, float[2] b, int64 at) => (float[2] item, int64 count, float[2, 2] joined, int64 none) {
+_SEQUENCES = """g (float[2] a, float[2] b, int64 at)
+    => (float[2] item, int64 count, float[2, 2] joined, int64 none) {
     three = SequenceConstruct (a, b, a)
     item = SequenceAt (three, at)
     two = SequenceErase (three, at)
@@ -35,7 +36,8 @@ _OPTIONALS = """g (float[2] a) => (float[2] content, bool has) {
     has = OptionalHasElement (nothing)
 }"""
 _LOOP = """g (int64 n, bool go, float[1] x) => (float[1] last, float[3, 1] all) {
-    last, all = Loop (n, go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w, float[1] row) {
+    last, all = Loop (n, go, x) <body = b (int64 i, bool c, float[1] v)
+        => (bool d, float[1] w, float[1] row) {
         d = Identity (c)
         w = Add (v, v)
         row = Identity (v)

@@ -16,10 +16,10 @@ LEFT = {
     r"dft_inverse(_opset19)?": "Its float32 transform left 1.9e-7 where the answer is 0.",
     r"dynamicquantizelinear_expanded": "A quotient just under 25.5 is a tie once float32 rounds "
     "it. The oracle does not round between nodes, and a check allows both levels.",
-    r"logsoftmax_small_log_probability_float64_axis_.*_expanded(_ver18)?": "The body takes log(1 + 8e-18), "
-    "which is 0 in its own type, and the case expects the stable operator's result.",
+    r"logsoftmax_small_log_probability_float64_axis_.*_expanded(_ver18)?": "The body takes "
+    "log(1 + 8e-18), which is 0, and the case expects the stable operator's result.",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "It counts places "
-    "past the edge that are not padding. The other ceil_mode cases, ONNX Runtime and PyTorch do not.",
+    "past the edge that are not padding, which the text does not say. ONNX Runtime does not.",
 }
 
 

@@ -44,6 +44,12 @@ def _grouped(length, past, last, total, *more, **attributes):
     )
 
 
+def _quantised_softmax():
+    sample = _node("QLinearSoftmax", _BYTES, *_IN, f32(1 / 256), U8(0), stored=[1])
+    sample.values[0][0].graph.node[0].attribute.append(helper.make_attribute("opset", 13))
+    return sample
+
+
 FLOAT_SAMPLES = [
     _node("FusedConv", _IMAGE, _FILTERS, floats(3), activation="Relu", pads=[1, 0, 1, 0]),
     _node(
@@ -205,6 +211,7 @@ FLOAT_SAMPLES = [
     ),
 ]
 LEVEL_SAMPLES = [
+    _quantised_softmax(),
     _node("QuantizeLinear", _X, f32(0.001), np.int16(7)),
     _node("QGemm", levels(U8, 2, 4), *_IN, levels(I8, 4, 3), f32(0.01), I8(0), None, *_OUT),
     _node("QLinearAdd", _BYTES, *_IN, levels(U8, 6), *_OUT, *_OUT),
@@ -241,21 +248,13 @@ def test_a_quantised_result_agrees_but_for_ties(sample):
     assert (ours == theirs).mean() >= 0.8
 
 
-def test_quantised_softmax_agrees():
-    model, feeds = one_node(
-        "QLinearSoftmax", _BYTES, *_IN, f32(1 / 256), U8(0), domain=ORT, stored=[1]
-    )
-    model.graph.node[0].attribute.append(helper.make_attribute("opset", 13))
-    assert_runtime_agrees(model, feeds, rtol=0, atol=1)
-
-
 @pytest.mark.parametrize("op", ["LayerNormalization", "SimplifiedLayerNormalization"])
 def test_the_norms_that_it_saves_in_old_opsets_agree(op):
     assert_runtime_agrees(*one_node(op, _X, _ROW[0], opset=11, epsilon=0.1))
 
 
 def test_every_rule_has_a_sample():
-    sampled = {sample.id for sample in FLOAT_SAMPLES + LEVEL_SAMPLES} | {"QLinearSoftmax"}
+    sampled = {sample.id for sample in FLOAT_SAMPLES + LEVEL_SAMPLES}
     assert {name for domain, name in RULES if domain == ORT} == sampled
 
 

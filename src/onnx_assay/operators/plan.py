@@ -17,6 +17,12 @@ from onnx_assay.operators.registry import Call, Rule, find_rule
 NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "ai.onnx.preview.training": 1}
 """The rules were written from these. An operator that changed later has no rule."""
 
+# The text gives these a meaning for 0 and 1 only, and runtimes read other numbers both ways.
+_FLAGS = frozenset(
+    {"keepdims", "noop_with_empty_axes", "sorted", "largest", "allowzero", "ceil_mode", "exclusive"}
+    | {"reverse", "training_mode", "spatial", "interleaved", "unidirectional"}
+)
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
@@ -136,6 +142,10 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
         rule, gap = None, f"there is no rule for {name} in opset {opset}"
     elif unread := sorted({*attributes, *bodies} - rule.attributes):
         rule, gap = None, f"the rule for {name} does not handle the attribute {unread[0]!r}"
+    elif domain in ("", "com.microsoft") and (
+        odd := [key for key in attributes if key in _FLAGS and attributes[key] not in (0, 1)]
+    ):
+        rule, gap = None, f"the rule for {name} does not handle {odd[0]}={attributes[odd[0]]}"
     else:
         attributes = {key: defaults[key] for key in rule.attributes & defaults.keys()} | attributes
         if rule.takes_call:

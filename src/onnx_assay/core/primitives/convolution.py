@@ -56,7 +56,10 @@ def _grouped_windows(
     return view.reshape(len(x), groups, w.shape[1], *view.shape[2:])
 
 
-@through_floats
+def _count(x: Data, w: Data, **_: Any) -> int:
+    return math.prod(w.shape[1:])
+
+
 def _convolve(x: Data, w: Data, *, groups: int, **window: Steps) -> Data:
     view = _grouped_windows(x, w, groups=groups, **window)
     positions, depth = view.shape[w.ndim + 1 :], math.prod(w.shape[1:])
@@ -136,8 +139,8 @@ def _spread_count(x: Data, w: Data, *, strides: Steps, groups: int, **_: Any) ->
 _CONVOLVE = Primitive(
     "convolve",
     _convolved,
-    _convolve,
-    Summed(lambda x, w, **_: math.prod(w.shape[1:]), _terms),
+    through_floats(_convolve, _count),
+    Summed(_count, _terms),
     overflows=True,
 )
 _CONVOLVE_TRANSPOSED = Primitive(

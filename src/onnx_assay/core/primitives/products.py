@@ -1,7 +1,7 @@
 """The matrix product."""
 
+import math
 from collections.abc import Callable, Iterator
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,15 @@ from onnx_assay.core.tensor import Tensor
 _BLOCK = 2**18  # Elements in one block of terms.
 
 
-def through_floats(kernel: Callable[..., Data]) -> Callable[..., Data]:
+def through_floats(kernel: Callable[..., Data], count: Callable[..., int]) -> Callable[..., Data]:
     """Send integer operands of a product through BLAS, where no sum can lose a digit."""
 
-    @wraps(kernel)
     def compute(a: Data, b: Data, **parameters: Any) -> Data:
         if a.dtype.kind != "f" and a.size and b.size:
-            largest = [max(int(x.max()), -int(x.min())) for x in (a, b)]
-            if largest[0] * largest[1] * b.size < 2**53:
-                exact = kernel(a.astype(np.float64), b.astype(np.float64), **parameters)
+            bound = count(a, b) * math.prod(max(int(x.max()), -int(x.min())) for x in (a, b))
+            if bound < 2**53:
+                real = np.float32 if bound < 2**24 else np.float64
+                exact = kernel(a.astype(real), b.astype(real), **parameters)
                 return exact.astype(np.int64).astype(a.dtype, copy=False)
         return kernel(a, b, **parameters)
 
@@ -41,7 +41,10 @@ def _multiplied(a: Tensor, b: Tensor) -> Inferred:
     return common_dtype([a, b]), (*batch, a.shape[-2], b.shape[-1])
 
 
-@through_floats
+def _count(a: Data, b: Data) -> int:
+    return int(a.shape[-1])
+
+
 def _dot(a: Data, b: Data) -> Any:
     if b.ndim == 2 and a.ndim > 2 and a.size:  # One large product beats a batch of small ones.
         return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[-1])
@@ -57,5 +60,7 @@ def _terms(a: Data, b: Data) -> Iterator[Data]:
         yield columns[start : start + stride] * rows[start : start + stride]
 
 
-dot = Primitive("dot", _multiplied, _dot, Summed(lambda a, b: a.shape[-1], _terms), overflows=True)
+dot = Primitive(
+    "dot", _multiplied, through_floats(_dot, _count), Summed(_count, _terms), overflows=True
+)
 """Both operands have rank 2 or more. The leading axes broadcast."""

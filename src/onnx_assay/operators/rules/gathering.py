@@ -98,8 +98,8 @@ def gather_tuples(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return take(reshape(x, (product(x.shape[:end]), *x.shape[end:])), rows, 0)
 
 
-def _scattered(x: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> Tensor:
-    if reduction == "mean":
+def _scattered(x: Tensor, rows: Tensor, updates: Tensor, reduction: str, version: int) -> Tensor:
+    if reduction == "mean" and version >= 29:
         require(x.dtype.is_float or x.dtype.is_integer, f"there is no mean of {x.dtype}")
         wide = FLOAT64 if x.dtype.is_float else UINT64 if x.dtype is UINT64 else INT64
         sums = scatter(convert(x, wide), rows, convert(updates, wide), "add")
@@ -117,17 +117,19 @@ def _scattered(x: Tensor, rows: Tensor, updates: Tensor, reduction: str) -> Tens
 
 @operator("Scatter", "ScatterElements")
 def scatter_elements(
-    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none", call: Call
 ) -> Tensor:
     axis = normal_axis(axis, x.rank)
     require_shape(updates, "updates", *indices.shape)
     places = gather_elements(reshape(iota(product(x.shape)), x.shape), indices, axis=axis)
-    return reshape(_scattered(flat(x), flat(places), flat(updates), reduction), x.shape)
+    return reshape(
+        _scattered(flat(x), flat(places), flat(updates), reduction, call.version), x.shape
+    )
 
 
 @operator("ScatterND")
 def scatter_tuples(
-    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
+    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none", call: Call
 ) -> Tensor:
     require_least_rank(x, "data", 1)
     require_least_rank(indices, "indices", 1)
@@ -137,13 +139,15 @@ def scatter_tuples(
     require_shape(updates, "updates", *indices.shape[:-1], *rest)
     rows = flat(_rows(indices, x.shape[:depth], number(0)))
     table = reshape(x, (product(x.shape[:depth]), *rest))
-    written = _scattered(table, rows, reshape(updates, (*rows.shape, *rest)), reduction)
+    written = _scattered(
+        table, rows, reshape(updates, (*rows.shape, *rest)), reduction, call.version
+    )
     return reshape(written, x.shape)
 
 
 @operator("TensorScatter")
 def write_into_cache(
-    cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int, mode: str
+    cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int, mode: str, call: Call
 ) -> Tensor:
     handled("mode", mode, "linear", "circular")
     axis = normal_axis(axis, cache.rank)
@@ -158,7 +162,7 @@ def write_into_cache(
         places = places + along(starts, 0, cache.rank)
     if mode == "circular":
         places = floored_remainder(places, number(larger(room, 1)))
-    return scatter_elements(cache, broadcast_to(places, update.shape), update, axis=axis)
+    return scatter_elements(cache, broadcast_to(places, update.shape), update, axis=axis, call=call)
 
 
 @operator("NonZero")

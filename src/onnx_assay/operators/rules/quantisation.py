@@ -55,6 +55,13 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return take(parameter, iota(size) / block_size, axis)
 
 
+def _require_pair(scale: Tensor, zero: Tensor | None) -> None:
+    require(
+        zero is None or product(scale.shape) == product(zero.shape),
+        lambda: f"the scale {scale} and the zero point {zero} must have one shape",
+    )
+
+
 def to_levels(ratio: Tensor, zero: Tensor) -> Tensor:
     """`saturate(round(ratio) + zero)`, in the type of the zero point."""
     dtype, ratio = zero.dtype, widened(ratio)
@@ -76,6 +83,7 @@ def quantise(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
+    _require_pair(scale, zero)
     dtype = type_named(output_dtype, UINT8 if zero is None else zero.dtype)
     zero = constant(0, dtype) if zero is None else _spread(zero, x, axis, block_size)
     require(zero.dtype is dtype, f"output_dtype is {dtype}, and the zero point {zero.dtype}")
@@ -104,6 +112,7 @@ def dequantise(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
+    _require_pair(scale, zero)
     dtype = type_named(output_dtype, scale.dtype)
     require(dtype.is_continuous, f"the output must be a float type, and would be {dtype}")
     working = FLOAT64 if dtype is FLOAT64 else FLOAT32

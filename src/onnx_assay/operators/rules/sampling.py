@@ -28,9 +28,10 @@ from onnx_assay.core.primitives import (
     slice_axis,
     stack,
     take_along,
+    unspecified,
     windows,
 )
-from onnx_assay.core.sizes import Size, every, larger, product
+from onnx_assay.core.sizes import Size, every, known, larger, product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.operands import (
     along,
@@ -137,6 +138,8 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
         twice = convert(iota(length) * 2, dtype)
         if align_corners:
             unit = twice / number(larger(length - 1, 1), dtype) - 1
+            if not known(length > 1):  # One pixel cannot lie at both -1 and 1.
+                unit = unspecified(unit, equal(number(length), 1))
         else:
             unit = (twice + 1) / number(length, dtype) - 1
         unit = inexact(unit, absolute=2)  # Kernels step from -1, and so round at that size.

@@ -10,11 +10,12 @@ from onnx_assay.core.primitives import (
     constant,
     normal_axis,
     require,
+    reshape,
     slice_axis,
     squeeze,
     stack,
 )
-from onnx_assay.core.sizes import smaller
+from onnx_assay.core.sizes import Undecided, smaller
 from onnx_assay.core.tensor import Maybe, Tensor, TensorList, Value
 from onnx_assay.models import element_type
 from onnx_assay.operators.operands import number, size_in, size_list, type_named
@@ -84,10 +85,17 @@ def split_to_sequence(
     return TensorList(tuple(items), x.dtype)
 
 
+def _column(x: Any, count: int) -> tuple[Tensor, ...]:
+    """The items of a sequence, or one tensor for each of them."""
+    return x.items if isinstance(x, TensorList) else (reshape(x, x.shape),) * count
+
+
 @operator("SequenceMap")
-def map_over(sequence: TensorList, *others: Value, body: Body) -> list[TensorList]:
+def map_over(sequence: Value, *others: Value, body: Body) -> list[TensorList]:
+    if not isinstance(sequence, TensorList):
+        raise Undecided("the length of the sequence is not known")
     count = len(sequence.items)
-    columns = [x.items if isinstance(x, TensorList) else (x,) * count for x in (sequence, *others)]
+    columns = [sequence.items, *(_column(x, count) for x in others)]
     lengths = [len(column) for column in columns]
     require(len({*lengths}) == 1, f"the sequences must have one length, and have {lengths}")
     rows = [body(*items) for items in zip(*columns, strict=True)]
