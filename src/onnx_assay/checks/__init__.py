@@ -4,6 +4,6 @@
 """
 
 from onnx_assay.checks.checking import check, compare
-from onnx_assay.checks.report import Node, Report, Result
+from onnx_assay.checks.report import Coverage, Node, Report, Result
 
-__all__ = ["Node", "Report", "Result", "check", "compare"]
+__all__ = ["Coverage", "Node", "Report", "Result", "check", "compare"]

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,8 @@ class Result:
     first: Difference | None = None
     """The first value that was seen to be wrong."""
     workaround: str | None = None
+    seed: int | None = None
+    """Of the generated model in which a campaign found it."""
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:
@@ -83,6 +85,20 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """What a campaign has tried, over all its runs."""
+
+    models: int = 0
+    seconds: float = 0.0
+    operators: dict[str, int] = field(default_factory=dict)
+    """How many models held each."""
+    passes: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By subject, how often each pass was seen to fire or was guilty. Not every tool tells."""
+    verdicts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By subject, how many models got each verdict, or were `avoided` as unsupported."""
+
+
+@dataclass(frozen=True)
 class Report:
     results: tuple[Result, ...]
     command: str = "check"
@@ -90,6 +106,8 @@ class Report:
     seed: int = 0
     interrupted: bool = False
     """It was stopped, and lacks the results that were still to come."""
+    coverage: Coverage | None = None
+    """Only a campaign's report has it."""
 
     @property
     def ok(self) -> bool:
