@@ -40,6 +40,7 @@ _WORK = 700_000_000  # For all trials of a model, in the units of `Probe.work`.
 _FEWEST = 2
 _FIRST_SEARCH, _LATER_SEARCH = 200, 24  # Sizes tried for the first trial, and for each other.
 _EMPTY_SEARCH = 12
+_SHALLOW = 24  # Nodes.
 _REDRAWS = 300  # Of inputs that steer a node, such as a shape or the bounds of a slice.
 
 
@@ -76,6 +77,8 @@ class Search:
             if made == wanted or (not wanted and made >= _FEWEST and work > _WORK):
                 break
             recipe, turn = _ROUND[draw % len(_ROUND)]
+            if recipe is Recipe.SPECIAL and not self._heeds_specials():
+                continue
             sizes = self._wish(turn + 7 * (draw // len(_ROUND)))
             if found := self._attempt(Draft(sizes, recipe, draw=draw)):
                 made, work = made + 1, work + found[1].work
@@ -97,6 +100,11 @@ class Search:
             found = sketch if sketch.error else probe(self._plan, self._maker.make(draft))
             if found.error is None and not found.left_open and found.finite >= self._normal.finite:
                 yield self._trial(draft, found)
+
+    def _heeds_specials(self) -> bool:
+        """In a deep network that never looks for it, a NaN only spreads and shows nothing."""
+        steps = self._maker.flow.steps
+        return len(steps) <= _SHALLOW or any(s.node.op_type in ("IsNaN", "IsInf") for s in steps)
 
     def _wish(self, turn: int) -> Sizes:
         sizes = wished_sizes(self._maker.slots, turn)

@@ -78,6 +78,14 @@ class Plan:
             for body in step.bodies.values():
                 yield from body.all_steps()
 
+    def downstream(self, names: Iterable[str]) -> set[str]:
+        """These values, and all that follow from them."""
+        reached = set(names)
+        for step in self.steps:
+            if not reached.isdisjoint(step.reads):
+                reached.update(step.outputs)
+        return reached
+
     def cone(self, wanted: Iterable[str], given: Collection[str] = ()) -> "Plan":
         """Only the steps that compute `wanted`, reaching no further back than `given` values."""
         outputs = tuple(wanted)

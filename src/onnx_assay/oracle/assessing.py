@@ -134,7 +134,7 @@ class Oracle:
         faults = _faults(final)
         outputs = [fault for fault in faults if fault.name in self.plan.outputs]
         if len(outputs) < len(faults):
-            after = _downstream(self.plan, [fault.name for fault in faults])
+            after = self.plan.downstream(fault.name for fault in faults)
             before = {name: dtype for name, dtype in given.items() if name not in after}
             second, _ = self._anchored(QUICK, self.plan.outputs, shown, before, sceptical=True)
             faults = [fault for fault in faults if self._stands(fault, second)]
@@ -254,11 +254,3 @@ def _faults(final: dict[str, tuple[Judgement, Past]]) -> list[Fault]:
 
 def _is_coarse(judgement: Judgement) -> bool:
     return judgement.resolution is not None and judgement.resolution > COARSEST
-
-
-def _downstream(plan: Plan, names: list[str]) -> set[str]:
-    reached = set(names)
-    for step in plan.steps:
-        if not reached.isdisjoint(step.reads):
-            reached.update(step.outputs)
-    return reached

@@ -51,7 +51,7 @@ class Noisy(Array):
 
     @property
     def crisp(self) -> bool:
-        """Whether every step up to here was exact in the declared type."""
+        """Whether each lane is exact in the declared type. They may differ by whole steps."""
         if self.from_crisp and self.error is not None:
             self.from_crisp = not self.error.any()
         return self.from_crisp

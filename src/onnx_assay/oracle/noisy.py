@@ -55,7 +55,8 @@ class NoisyReading(Reading):
             if all(np.array_equal(lane, y.data) for lane in lanes):
                 lanes, crisp, picked = [], True, False
             else:
-                picked = picked or rounding == Step("order")
+                # Each lane now holds one whole choice, with no rounding left in it.
+                crisp, picked = primitive.name != "remainder", picked or rounding == Step("order")
         error = None
         if y.dtype.is_float and not isinstance(rounding, Exact | Step | Unordered):
             lanes, error = self._round(primitive, arrays, parameters, y, lanes, crisp)
@@ -71,9 +72,11 @@ class NoisyReading(Reading):
         )
 
     def numbers(self, tensor: Tensor) -> Data:
-        if not is_crisp(cast(Array, tensor)):
+        strict = tensor.lanes[: self.stage.strict] if isinstance(tensor, Noisy) else ()
+        data = super().numbers(tensor)
+        if not is_crisp(cast(Array, tensor)) or not all(np.array_equal(x, data) for x in strict):
             self.doubt = "rounding noise reaches a size, an index or a condition"
-        return super().numbers(tensor)
+        return data
 
     def inexact(self, tensor: Tensor, relative: Allowance, absolute: Allowance) -> Tensor:
         y = cast(Array, tensor)
@@ -170,7 +173,8 @@ class NoisyReading(Reading):
         columns, total = [], np.zeros(())
         for position, x in enumerate(operands):
             if not x.dtype.is_continuous or is_crisp(x):
-                columns.append(self._copies(x) if is_crisp(x) else list(self.lanes_of(x)))
+                strict = self.lanes_of(x)[: self.stage.strict]
+                columns.append([*strict, *strict[: self.stage.loose]])
                 continue
             reach = pushing.reach_of(x, self.stage)
             total = total + reach

@@ -1,11 +1,10 @@
 """Judging a runtime on one trial."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from onnx_assay.models import Model
-from onnx_assay.operators import Plan
+from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Assessment, Oracle
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.observing import with_intermediates
@@ -29,32 +28,34 @@ def run_trial(
     plan = oracle.plan
     has_inside = any(name and name not in plan.outputs for name in plan.producers)
     if not inside or not has_inside:
-        return Seen(oracle.assess(outputs, outputs if _has_gaps(plan) else None))
+        return Seen(oracle.assess(outputs))
     shown = runtime.observe(model, oracle.inputs)
     if shown is not None and identical(outputs, shown):
         return Seen(oracle.assess(outputs, shown))
-    if shown is not None and any(s.node.op_type.startswith(_RANDOM) for s in plan.all_steps()):
-        # Each run draws anew, so the observed one is judged whole and the plain one as it can be.
-        plain = oracle.assess(outputs)
-        observed = {name: shown[name] for name in outputs}
-        return Seen(plain if plain.first else oracle.assess(observed, shown))
+    draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
+    if shown is not None and draws:
+        # Each run draws anew, so the observed one stands for the other where a draw reaches.
+        drawn = plan.downstream(name for step in draws for name in step.outputs)
+        if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
+            return Seen(oracle.assess({name: shown[name] for name in outputs}, shown))
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
     warning = f"only the outputs were judged, because {why}"
     return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,))
 
 
-def _has_gaps(plan: Plan) -> bool:
-    return any(step.gap for step in plan.all_steps())
+def _steps_with(plan: Plan, test: Callable[[Step], object]) -> list[Step]:
+    """The steps of the main graph that pass the test, or that hold one which does."""
+    return [
+        step
+        for step in plan.steps
+        if test(step) or any(_steps_with(body, test) for body in step.bodies.values())
+    ]
 
 
 def _borrowed(model: Model, oracle: Oracle, runtime: RuntimeHandle) -> Mapping[str, Any] | None:
     """The outputs of nodes that have no rule, so that the nodes behind them can be judged."""
-    names = {
-        name
-        for step in oracle.plan.steps
-        if _has_gaps(replace(oracle.plan, steps=(step,)))
-        for name in step.outputs
-    }
+    gaps = _steps_with(oracle.plan, lambda step: step.gap)
+    names = {name for step in gaps for name in step.outputs}
     try:
         return runtime.run(with_intermediates(model, names), oracle.inputs) if names else None
     except (SubjectFailure, SubjectUnsupported):

@@ -173,7 +173,7 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
     name = max(tally.resolutions, key=tally.resolutions.__getitem__, default=None)
     resolution = 0.0 if name is None else tally.resolutions[name]
     if resolution == math.inf:
-        reasons.append(f"any value of {name!r} would have passed on the inputs tried")
+        reasons.append(f"rounding or an open value leaves too little of {name!r} to judge")
     elif resolution > COARSEST:
         reasons.append(
             f"rounding alone can move {name!r} so far that an error of {resolution:.2g} times "
