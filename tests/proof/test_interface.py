@@ -57,3 +57,41 @@ def test_a_size_that_is_fixed_on_an_output_must_be_right(declared, wrong):
     before, after = model(graph % "?,?"), model(graph % declared)
     assert bool(interface_difference(before, after)[0]) == wrong
     assert prove(before, after).proved != wrong
+
+
+@pytest.mark.parametrize(
+    ("body", "wrong"),
+    [("y = MatMul(a, m)", False), ("y = Add(a, w)", True), ("y = Neg(a)", True)],
+)
+def test_fixing_an_axis_is_a_problem_only_if_the_original_accepts_another_size(body, wrong):
+    graph = "(float[%s] a) => (float[?] y) <float[3,3] m = {1,2,3,4,5,6,7,8,9}> { %s }"
+    body = f"w = Constant <value_floats = [1.0, 2.0, 3.0]> () {body}"
+    problems, warnings = interface_difference(model(graph % ("N", body)), model(graph % (3, body)))
+    assert (bool(problems), bool(warnings)) == (wrong, not wrong)
+
+
+@pytest.mark.parametrize(("taken", "wrong"), [(1, False), (0, True)])
+def test_an_input_is_unused_if_only_a_branch_that_is_never_taken_reads_it(taken, wrong):
+    before = model(
+        f"(float[2] a, float[2] b) => (float[2] y) <bool c = {{{taken}}}> {{ y = If(c) <"
+        "then_branch = g () => (float[2] u) { u = Neg(a) },"
+        "else_branch = h () => (float[2] v) { v = Neg(b) }> }"
+    )
+    after = model("(float[2] a) => (float[2] y) { y = Neg(a) }")
+    assert bool(interface_difference(before, after)[0]) == wrong
+    assert prove(before, after).proved != wrong
+
+
+def test_an_input_is_unused_if_only_the_shape_of_a_result_depends_on_it():
+    before = model("(float[2] a) => (int64 y) { t = Neg(a) y = Size(t) }")
+    assert prove(before, model("() => (int64 y) { y = Constant <value_int = 2> () }")).proved
+
+
+def test_an_input_that_only_a_branch_on_another_input_reads_is_used():
+    before = model(
+        "(bool c, float[2] a, float[2] b) => (float[2] y) { y = If(c) <"
+        "then_branch = g () => (float[2] u) { u = Neg(a) },"
+        "else_branch = h () => (float[2] v) { v = Identity(b) }> }"
+    )
+    after = model("(bool c, float[2] a) => (float[2] y) { y = Neg(a) }")
+    assert interface_difference(before, after)[0] == ["the input 'b' is missing"]

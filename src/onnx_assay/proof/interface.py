@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 import onnx
 
-from onnx_assay.core.errors import LimitError
-from onnx_assay.core.program import Instruction, Untyped, needed
+from onnx_assay.core.errors import LimitError, ModelError
+from onnx_assay.core.program import Instruction, Program, Untyped, needed
 from onnx_assay.core.symbolic import Formula, Knowledge
 from onnx_assay.models import Model, captured_names, element_type
+from onnx_assay.operators import plan_of
 from onnx_assay.proof.domain import suggested_sizes
 from onnx_assay.proof.lowering import lower
+from onnx_assay.proof.passes import MAX_LEVEL
 from onnx_assay.proof.walking import declared_size
 
 
@@ -20,7 +23,7 @@ def interface_difference(before: Model, after: Model) -> tuple[list[str], list[s
     if not problems and _newly_fixed(before.proto.graph, after.proto.graph):
         with suppress(LimitError):
             program = lower(after)
-            inputs = {item.parameters["name"]: item for item in program.inputs}
+            inputs = _inputs_of(program)
             names = (value.name for value in after.proto.graph.output)
             outputs = dict(zip(names, program.outputs, strict=True))
             problems = wrongly_fixed(before, after, program.region.knowledge, inputs, outputs)
@@ -64,7 +67,7 @@ def _newly_fixed(old: onnx.GraphProto, new: onnx.GraphProto) -> list[tuple[str, 
 
 
 def declared_difference(before: Model, after: Model) -> tuple[list[str], list[str]]:
-    """The part of the difference that the declarations alone show."""
+    """The part of the difference that the declarations show, less what the original rules out."""
     old, new = before.proto.graph, after.proto.graph
     problems: list[str] = []
     warnings: list[str] = []
@@ -72,10 +75,11 @@ def declared_difference(before: Model, after: Model) -> tuple[list[str], list[st
     defaults, new_defaults = defaulted(old), defaulted(new)
     dropped = [name for name in inputs if name not in new_inputs]
     read = _read_values(old) if dropped else set()
+    original = _Original(before)
     for name in dropped:
         if name in defaults:
             warnings.append(f"the input {name!r}, which has a default, was dropped")
-        elif name in read:
+        elif name in read and original.may_read(name):
             problems.append(f"the input {name!r} is missing")
         else:
             warnings.append(f"the input {name!r}, which is unused, was dropped")
@@ -91,7 +95,13 @@ def declared_difference(before: Model, after: Model) -> tuple[list[str], list[st
     for name, value in inputs.items():
         if name in new_inputs:
             problems += _retyped(f"the input {name!r}", value.type, new_inputs[name].type)
-            problems += _narrowed(name, value.type, new_inputs[name].type)
+            problems += _ranked(name, value.type, new_inputs[name].type)
+            for axis, size, fixed in _changed_sizes(value.type, new_inputs[name].type):
+                text = f"axis {axis} of the input {name!r} was {size} and is fixed at {fixed}"
+                if isinstance(size, int) or original.may_accept_another_size(name, axis, fixed):
+                    problems.append(text)
+                else:
+                    warnings.append(f"{text}. We found no other size that the original accepts")
 
     outputs, new_outputs = ({value.name: value for value in graph.output} for graph in (old, new))
     problems += [f"the output {name!r} is missing" for name in outputs if name not in new_outputs]
@@ -102,6 +112,41 @@ def declared_difference(before: Model, after: Model) -> tuple[list[str], list[st
             problems += _retyped(f"the output {name!r}", value.type, new_outputs[name].type)
             warnings += _resized(name, value.type, new_outputs[name].type)
     return problems, warnings
+
+
+class _Original:
+    """What the original's program says of its inputs. It is lowered only if somebody asks."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @cached_property
+    def _program(self) -> Program | None:
+        """None if we cannot see all of it."""
+        if any(step.gap for step in plan_of(self._model).all_steps()):
+            return None
+        with suppress(LimitError, ModelError):
+            return lower(self._model, level=MAX_LEVEL)
+        return None
+
+    def may_read(self, name: str) -> bool:
+        """A branch that is never taken reads nothing, and the shape of a result no elements."""
+        program = self._program
+        return program is None or _inputs_of(program)[name] in set(needed(program.outputs))
+
+    def may_accept_another_size(self, name: str, axis: int, size: int) -> bool:
+        """A product with weights, for one, leaves a dynamic axis only one size."""
+        if self._program is None or isinstance(item := _inputs_of(self._program)[name], Untyped):
+            return True
+        knowledge = self._program.region.knowledge
+        holds = knowledge.simplified(item.shape[axis]) == size
+        if isinstance(holds, Formula) and knowledge.truth(holds) is None:
+            return bool(suggested_sizes(knowledge, _inputs_of(self._program), [holds]))
+        return not knowledge.truth(holds)
+
+
+def _inputs_of(program: Program) -> dict[str, Instruction]:
+    return {item.parameters["name"]: item for item in program.inputs}
 
 
 def defaulted(graph: onnx.GraphProto) -> set[str]:
@@ -177,11 +222,9 @@ def _changed_sizes(old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[tuple[i
                 yield axis, "dynamic" if not isinstance(size, int) else size, new_size
 
 
-def _narrowed(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
+def _ranked(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
     if _sizes(old) is None and (sizes := _sizes(new)) is not None:
         yield f"the input {name!r} had any rank and now has rank {len(sizes)}"
-    for axis, size, new_size in _changed_sizes(old, new):
-        yield f"axis {axis} of the input {name!r} was {size} and is fixed at {new_size}"
 
 
 def _resized(name: str, old: onnx.TypeProto, new: onnx.TypeProto) -> Iterator[str]:
