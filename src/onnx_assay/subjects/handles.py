@@ -119,6 +119,11 @@ class RuntimeHandle(Handle):
                 raise SubjectFailure("error", f"it returned no output {output.name!r}")
         return {output.name: values[output.name] for output in model.proto.graph.output}
 
+    @property
+    def shows_aside(self) -> bool:
+        """Whether it may compute a value only to show it, since it is asked before it fuses."""
+        return self.adapter is not None and not hasattr(self.adapter, "optimize")
+
     def observe(self, model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any] | None:
         """The main graph's values that the subject can show, or None. Each is read on demand.
 
