@@ -49,7 +49,7 @@ ABOUT = About(
     unsupported=(
         r"^NotImplemented:|is not a registered function/op|Unsupported model IR version"
         r"|No corresponding Numpy type|only \*guarantees\* support"
-        r"|^InvalidGraph:.*No Op registered for"
+        r"|^InvalidGraph:.*No Op registered for|data type is not supported with"
     ),
     pass_groups=tuple(_RULES),
 )
