@@ -28,7 +28,7 @@ _OLDEST_IR = 7
 _FUNCTION_DEFAULTS_IR = 9
 
 
-def assemble(draft: Draft, *, functions: bool = True) -> tuple[ModelProto, dict[str, Data]]:
+def assemble(draft: Draft) -> tuple[ModelProto, dict[str, Data]]:
     """The model, and its inputs by name."""
     model = ModelProto(opset_import=[helper.make_opsetid("", draft.opset)])
     model.ir_version = max(helper.find_min_ir_version_for(model.opset_import), _OLDEST_IR)
@@ -50,7 +50,7 @@ def assemble(draft: Draft, *, functions: bool = True) -> tuple[ModelProto, dict[
             node.name = f"{node.op_type}_{index}"
     if draft.chance(0.85):
         _declare_shapes(draft, model)
-    if functions and draft.chance(0.08) and outline(draft, model):
+    if draft.chance(0.08) and outline(draft, model):
         model.ir_version = max(model.ir_version, _FUNCTION_DEFAULTS_IR)
     return model, inputs
 

@@ -40,6 +40,9 @@ class Generated:
     """What it is built around: a pattern's name, a function body, a piece, or free operators."""
     model: onnx.ModelProto
     inputs: Mapping[str, Data]
+    operators: frozenset[str]
+    needs: frozenset[str]
+    """What a tool must support to run it: its opset, and each operator in its types."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Generator:
                 # A pattern may never hold the wanted operators, or not exist in the wanted opset.
                 theme = theme if restart < 4 else OPERATORS
                 with suppress(Rejected):
-                    return Generated(seed, theme, *assemble(self._draft(source, theme)))
+                    return _finished(seed, theme, self._draft(source, theme))
         raise OptionError(
             f"no model with {', '.join(self.operators)} could be made. The generator leaves out "
             "operators that draw random numbers, and a few that need operands of a special form."
@@ -144,6 +147,16 @@ class Generator:
 
             with suppress(Rejected), draft.attempt():
                 CONTROL[operator](draft, fill)
+
+
+def _finished(seed: int, theme: str, draft: Draft) -> Generated:
+    model, inputs = assemble(draft)
+    nodes, needs = list(all_nodes(onnx.FunctionProto(node=draft.nodes))), {f"opset {draft.opset}"}
+    for node in nodes:
+        values = (draft.values.get(name) for name in (*node.input[:1], node.output[0]))
+        needs.add(" ".join([node.op_type, *(str(getattr(x, "dtype", "")) for x in values)]))
+    operators = frozenset(node.op_type for node in nodes)
+    return Generated(seed, theme, model, inputs, operators, frozenset(needs))
 
 
 def _weighted(source: random.Random, weights: Mapping[str, float]) -> str:

@@ -72,7 +72,7 @@ def results_of(node: NodeProto, values: dict[str, Value], opset: int) -> dict[st
         noisy = _run(step, operands, scope, NoisyReading(QUICK, Tolerance()))
         if any(_is_open(tensor) for value in noisy.values() for tensor in tensors_in(value)):
             raise Rejected("the standard leaves its result open")
-    if is_unsettled(step, operands, list(results.values())):
+    if is_unsettled(step, operands):
         raise Rejected("the standard's text does not settle it")
     results = {name: _stored(value) for name, value in results.items()}
     if not step.bodies:
