@@ -169,3 +169,18 @@ def test_only_what_the_standard_leaves_open_may_hold_anything(name):
         seen = on_oracle(*sample)[0].copy()
         seen.flat[place] = seen.flat[place] != 1
         assert passes(sample, seen) == allowed
+
+
+def test_a_level_on_a_tie_may_go_one_way_or_the_other_but_not_far():
+    sample = one_node("QuantizeLinear", f32([2.55, 1]), f32(0.1))
+    verdicts = [passes(sample, np.uint8([level, 10])) for level in (22, 25, 26, 29)]
+    assert verdicts == [False, True, True, False]
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_sampling_at_the_edge_of_a_pixel_is_no_jump(mode):
+    grid = f32([[[[-0.6, 0.2], [0.2, 0.6]]]])
+    sample = one_node("GridSample", floats(1, 1, 5, 5), grid, mode=mode, align_corners=0)
+    seen = on_runtime(*sample)[0]
+    assert passes(sample, seen)
+    assert not passes(sample, seen + np.float32(1e-3))

@@ -4,7 +4,7 @@ Arithmetic, comparisons and logic are also Python operators on `Tensor`.
 """
 
 from onnx_assay.core.primitive import as_tensor, constant
-from onnx_assay.core.primitives.conversion import bitcast, convert
+from onnx_assay.core.primitives.conversion import as_integers, bitcast, convert
 from onnx_assay.core.primitives.convolution import convolve, convolve_transposed
 from onnx_assay.core.primitives.elementwise import (
     absolute,
@@ -91,6 +91,7 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "as_integers",
     "as_tensor",
     "asin",
     "asinh",

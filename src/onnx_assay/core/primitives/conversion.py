@@ -50,6 +50,7 @@ _SNAP = Primitive("snap", _retyped, _nearest, Step(), elementwise=True)
 _TRUNCATE = Primitive(
     "truncate", _retyped, _truncate, Step(), undefined=_out_of_range, elementwise=True
 )
+_WHOLE = Primitive("whole", _retyped, _truncate, undefined=_out_of_range, elementwise=True)
 _BITCAST = Primitive("bitcast", _retyped, _reinterpret, Step(), elementwise=True)
 
 
@@ -76,6 +77,11 @@ def convert(x: Tensor, to: DType) -> Tensor:
     if holds_every(x.dtype, to):
         return _CARRY(x, to=to)
     return (_NARROW if to.is_continuous else _SNAP)(x, to=to)
+
+
+def as_integers(x: Tensor, to: DType) -> Tensor:
+    """Floats that a step has already made whole. Unlike `convert`, this is no second step."""
+    return _WHOLE(x, to=to)
 
 
 def bitcast(x: Tensor, to: DType) -> Tensor:

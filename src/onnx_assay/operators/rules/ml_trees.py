@@ -1,134 +1,27 @@
-"""Tree ensembles. All samples go down all trees at once, one level at a time."""
+"""The tree ensembles of ai.onnx.ml, read from their attributes."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from onnx_assay.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, STRING, Data, DType
+from onnx_assay.core.dtypes import FLOAT32, INT64, STRING, Data
 from onnx_assay.core.primitives import (
-    broadcast_to,
     concat,
     constant,
     convert,
-    equal,
-    full,
     integers_in,
-    is_nan,
     numbers,
     pad,
-    reduce_max,
-    reduce_min,
-    reduce_sum,
     require,
-    reshape,
-    scatter,
-    select,
     slice_axis,
-    take,
-    take_along,
-    unsqueeze,
 )
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.operands import chosen, flat, number, require_broadcast, require_rank
+from onnx_assay.operators.operands import chosen, flat, require_broadcast, require_rank
 from onnx_assay.operators.registry import operator
-from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.ml_features import ML, as_rows, one_list
+from onnx_assay.operators.rules.ml_forest import BRANCH_MODES, LEAF, MEMBER, Forest, aggregated
 from onnx_assay.operators.rules.ml_linear import best_label, transformed
-
-_MODES = ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")
-_TESTS: Sequence[Callable[[Tensor, Tensor], Tensor]] = (
-    lambda x, split: x <= split,
-    lambda x, split: x < split,
-    lambda x, split: x >= split,
-    lambda x, split: x > split,
-    equal,
-    lambda x, split: ~equal(x, split),
-)
-_MEMBER, _LEAF = 6, 7
-
-
-@dataclass(frozen=True)
-class _Forest:
-    """Arrays with an entry for each node. A leaf leads to itself."""
-
-    roots: Data
-    modes: Data
-    features: Data
-    splits: Tensor
-    if_true: Data
-    if_false: Data
-    missing_is_true: Data
-    members: Data | None = None
-    """The sets of the membership nodes, in rows that NaN fills."""
-
-    def levels(self) -> Iterator[Data]:
-        """The nodes that are not leaves, by depth."""
-        nodes = self.roots
-        for _ in range(len(self.modes) + 1):
-            nodes = np.unique(nodes[self.modes[nodes] != _LEAF])
-            if not nodes.size:
-                return
-            yield nodes
-            nodes = np.concatenate([self.if_true[nodes], self.if_false[nodes]])
-        require(False, "its trees must not have a cycle")
-
-    def leaves(self, x: Tensor) -> Tensor:
-        """Where each sample ends in each tree: [samples, trees]."""
-        dtype = FLOAT64 if FLOAT64 in (x.dtype, self.splits.dtype) else FLOAT32
-        x, splits = convert(x, dtype), convert(self.splits, dtype)
-        features = bounded(constant(self.features, INT64), x.shape[1] - 1)
-        at = broadcast_to(constant(self.roots, INT64), (x.shape[0], len(self.roots)))
-
-        def entry(table: Data, dtype: DType = INT64) -> Tensor:
-            return take(constant(table, dtype), at, 0)
-
-        for level in list(self.levels()):
-            value, split = take_along(x, take(features, at, 0), 1), take(splits, at, 0)
-            passed = is_nan(value) & entry(self.missing_is_true, BOOL)
-            for mode in np.unique(self.modes[level]):
-                if mode == _MEMBER and self.members is not None:
-                    rows = entry(np.cumsum(self.modes == _MEMBER) - 1)
-                    sets = take(constant(self.members, dtype), rows, 0)
-                    test = reduce_max(equal(unsqueeze(value, 2), sets), [2])
-                else:
-                    test = _TESTS[mode](value, split)
-                passed = passed | (test & entry(self.modes == mode, BOOL))
-            at = select(passed, entry(self.if_true), entry(self.if_false))
-        return at
-
-
-def _aggregated(
-    leaves: Tensor, shape: tuple[int, int], nodes: Data, targets: Data, weights: Tensor, how: str
-) -> Tensor:
-    """Combine the votes of the leaves. `shape` counts the nodes and the targets."""
-    require(
-        len(nodes) == len(targets) == weights.shape[0]
-        and all((targets >= 0) & (targets < shape[1])),
-        f"each vote needs a leaf, a weight and a target in [0, {shape[1] - 1}]",
-    )
-    reduction, neutral = chosen(
-        "aggregate_function",
-        how,
-        {
-            "SUM": ("add", 0.0),
-            "AVERAGE": ("add", 0.0),
-            "MIN": ("min", math.inf),
-            "MAX": ("max", -math.inf),
-        },
-    )
-    empty = full([shape[0] * shape[1]], neutral, weights.dtype)
-    table = scatter(
-        empty, constant(nodes * shape[1] + targets, INT64), weights, cast(Any, reduction)
-    )
-    votes = take(reshape(table, shape), leaves, 0)
-    if reduction == "add":
-        sums = reduce_sum(votes, [1])
-        return sums / number(leaves.shape[1], sums.dtype) if how == "AVERAGE" else sums
-    y = (reduce_min if how == "MIN" else reduce_max)(votes, [1])
-    return select(equal(y, neutral), 0, y)
 
 
 def _integers(items: Sequence[int]) -> Data:
@@ -177,11 +70,13 @@ def _numbered_trees(
     )
     _require_one_length(*votes[:3])
     require(size > 0, "it needs at least one tree")
-    codes = {f"BRANCH_{name}": code for code, name in enumerate(_MODES[:_MEMBER])} | {"LEAF": _LEAF}
+    codes = {f"BRANCH_{name}": code for code, name in enumerate(BRANCH_MODES[:MEMBER])} | {
+        "LEAF": LEAF
+    }
     used = {mode: chosen("nodes_modes", mode, codes) for mode in sorted(set(nodes_modes))}
     modes, trees = _integers([used[mode] for mode in nodes_modes]), _integers(nodes_treeids)
     keys = (trees << 32) + _integers(nodes_nodeids)
-    order, leaf = np.argsort(keys), modes == _LEAF
+    order, leaf = np.argsort(keys), modes == LEAF
 
     def located(wanted: Data) -> Data:
         found: Data = order[np.minimum(np.searchsorted(keys[order], wanted), size - 1)]
@@ -195,10 +90,10 @@ def _numbered_trees(
     )
     roots = np.sort(np.unique(trees, return_index=True)[1])
     features = np.where(leaf, 0, nodes_featureids)
-    forest = _Forest(roots, modes, features, splits, if_true, if_false, _integers(missing))
+    forest = Forest(roots, modes, features, splits, if_true, if_false, _integers(missing))
     voters = located((_integers(votes[0]) << 32) + _integers(votes[1]))
     leaves = forest.leaves(as_rows(x))
-    return _aggregated(leaves, (size, count), voters, _integers(votes[2]), votes[3], how)
+    return aggregated(leaves, (size, count), voters, _integers(votes[2]), votes[3], how)
 
 
 def _based(scores: Tensor, base: Tensor) -> Tensor:
@@ -306,7 +201,7 @@ def tree_ensemble(
     _require_one_length(
         modes, nodes_featureids, missing, *sides[0], *sides[1], range(splits.shape[0])
     )
-    require(all((modes >= 0) & (modes <= _MEMBER)), f"nodes_modes must lie in [0, {_MEMBER}]")
+    require(all((modes >= 0) & (modes <= MEMBER)), f"nodes_modes must lie in [0, {MEMBER}]")
     leaves = np.arange(inner, inner + outer)
 
     def linked(ids: Sequence[int], to_leaf: Sequence[int] | int) -> Data:
@@ -314,10 +209,10 @@ def tree_ensemble(
         require(bool(valid.all()), "a root or a branch names a node that is missing")
         return _integers(ids) + np.where(to_leaf, inner, 0)
 
-    count = int((modes == _MEMBER).sum())
-    forest = _Forest(
+    count = int((modes == MEMBER).sum())
+    forest = Forest(
         linked(tree_roots, 0),
-        np.pad(modes, (0, outer), constant_values=_LEAF),
+        np.pad(modes, (0, outer), constant_values=LEAF),
         np.pad(nodes_featureids, (0, outer)),
         pad(splits, 0, [0], [outer]),
         np.append(linked(*sides[0]), leaves),
@@ -326,7 +221,7 @@ def tree_ensemble(
         _sets(membership_values, count) if count else None,
     )
     shape, targets = (inner + outer, n_targets), _integers(leaf_targetids)
-    scores = _aggregated(forest.leaves(x), shape, leaves, targets, flat(leaf_weights), how)
+    scores = aggregated(forest.leaves(x), shape, leaves, targets, flat(leaf_weights), how)
     return transformed(
         convert(scores, x.dtype), chosen("post_transform", post_transform, transforms)
     )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from onnx_assay.core.dtypes import INT32
 from onnx_assay.core.errors import NoRuleError
 from onnx_assay.core.primitives import (
@@ -105,7 +107,7 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 @operator("QuickGelu", domain=ORT)
-def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
+def quick_gelu(x: Tensor, *, alpha: float = float(np.float32(1.702))) -> Tensor:
     return swish(x, alpha=alpha)
 
 

@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT8
 from onnx_assay.core.primitives import (
+    as_integers,
     constant,
     convert,
     equal,
@@ -68,7 +69,7 @@ def to_levels(ratio: Tensor, zero: Tensor) -> Tensor:
     whole = INT64 if dtype.bits >= 32 else INT32
     offset = convert(zero, whole)
     low, high = (convert(bound - offset, ratio.dtype) for bound in (dtype.lowest, dtype.highest))
-    return convert(convert(round_even(between(ratio, low, high)), whole) + offset, dtype)
+    return convert(as_integers(round_even(between(ratio, low, high)), whole) + offset, dtype)
 
 
 @operator("QuantizeLinear")

@@ -8,6 +8,7 @@ from onnx_assay.core.dtypes import FLOAT32, INT64
 from onnx_assay.core.primitives import (
     absolute,
     argsort,
+    as_integers,
     ceil,
     concat,
     constant,
@@ -63,7 +64,7 @@ def _bin_taps(
     inside = convert((places >= -1) & (places <= number(size, dtype)), dtype)
     places = between(places, 0, number(size - 1, dtype))
     low = floor(places)
-    index, fraction = convert(low, INT64), places - low
+    index, fraction = as_integers(low, INT64), places - low
     indices = stack([index, minimum(index + 1, number(size - 1))], 0)
     return indices, stack([1 - fraction, fraction], 0) * inside
 

@@ -46,6 +46,7 @@ from onnx_assay.operators.operands import (
 )
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.casting import cast_to
+from onnx_assay.operators.rules.sampling import cubic_weight
 
 _NEAREST: dict[str, Callable[[Tensor], Tensor]] = {
     "floor": floor,
@@ -118,12 +119,6 @@ def _nearest(x: Tensor, axis: _Axis, snap: Callable[[Tensor], Tensor]) -> Tensor
     y = take(x, single if isinstance(axis.scale[0], float) else exact, axis.index)
     # Kernels find the coordinate in float32, which can put it on the other side of a tie.
     return unspecified(y, along(~equal(single, exact), axis.index, x.rank))
-
-
-def cubic_weight(distance: Tensor, a: float) -> Tensor:
-    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-    far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-    return select(distance <= 1, near, select(distance < 2, far, 0))
 
 
 def _interpolated(

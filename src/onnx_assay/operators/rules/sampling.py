@@ -8,6 +8,7 @@ from typing import TypeAlias
 from onnx_assay.core.dtypes import BOOL, FLOAT64, INT64
 from onnx_assay.core.primitives import (
     absolute,
+    as_integers,
     broadcast_to,
     constant,
     convert,
@@ -52,22 +53,36 @@ from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.arithmetic import floored_remainder
 from onnx_assay.operators.rules.convolutions import Integers, conv, kernel_of, window_over
 from onnx_assay.operators.rules.products import swap_last
-from onnx_assay.operators.rules.resizing import cubic_weight
 from onnx_assay.operators.rules.slicing import blank
 
 _Tap: TypeAlias = tuple[Tensor, Tensor | None]
 """Positions along one axis, and their weights unless those are 1."""
 
 
+def _near(distance: Tensor, a: float) -> Tensor:
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def _far(distance: Tensor, a: float) -> Tensor:
+    return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+
+
+def cubic_weight(distance: Tensor, a: float) -> Tensor:
+    """Keys' kernel."""
+    return select(distance <= 1, _near(distance, a), select(distance < 2, _far(distance, a), 0))
+
+
 def _taps(places: Tensor, mode: str) -> list[_Tap]:
     places = between(places, -(2.0**40), 2.0**40)
     if mode == "nearest":
-        return [(convert(round_even(places), INT64), None)]
+        return [(as_integers(round_even(places), INT64), None)]
     base = floor(places)
-    index, fraction = convert(base, INT64), places - base
+    index, fraction = as_integers(base, INT64), places - base
     if mode == "linear":
         return [(index, 1 - fraction), (index + 1, fraction)]
-    return [(index + k, cubic_weight(absolute(fraction - k), -0.75)) for k in range(-1, 3)]
+    # Each tap's piece of the kernel is known, and choosing it would read as another jump.
+    pieces = zip(range(-1, 3), (_far, _near, _near, _far), strict=True)
+    return [(index + k, piece(absolute(fraction - k), -0.75)) for k, piece in pieces]
 
 
 def _mirrored(index: Tensor, size: Size, align_corners: int) -> Tensor:

@@ -16,6 +16,7 @@ from onnx_assay.core.primitives import (
     fourier,
     inexact,
     iota,
+    is_nan,
     log1p,
     maximum,
     move_axis,
@@ -41,7 +42,7 @@ from onnx_assay.operators.operands import (
 )
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.products import swap_last
-from onnx_assay.operators.rules.reductions import euclidean_norm
+from onnx_assay.operators.rules.reductions import euclidean_norm, summed
 from onnx_assay.operators.rules.slicing import pad_or_crop
 
 
@@ -55,7 +56,8 @@ def _spectrum(x: Tensor, *, inverse: bool = False) -> Tensor:
         # Every stage of a fast transform rounds at the size of the whole signal.
         return euclidean_norm(wide, [-2, -1]) * math.log2(int(x.shape[-2]) + 1)
 
-    y = inexact(y, absolute=error)
+    # Where an infinity turns into NaN depends on which products a transform leaves out.
+    y = unspecified(inexact(y, absolute=error), is_nan(summed(wide * 0, [-2, -1])))
     return convert(y / number(x.shape[-2], y.dtype) if inverse else y, x.dtype)
 
 
