@@ -4,7 +4,7 @@ Rules use the functions here where plain Python would branch on a size. Taking t
 condition that cannot be decided raises `Undecided`, and the node then does not trace.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -13,7 +13,8 @@ class Undecided(Exception):
     """A rule needed a size or a value that a trace does not know."""
 
 
-class Condition(ABC):
+# Neither class below has `ABC` as a base, which would make every `isinstance` on a size slow.
+class Condition:
     """A comparison of sizes that was not decided when it was made."""
 
     @abstractmethod
@@ -45,7 +46,7 @@ class Condition(ABC):
         return truth
 
 
-class Symbolic(ABC):
+class Symbolic:
     """An integer that depends on the sizes, or the values, of a model's inputs."""
 
     @abstractmethod
