@@ -66,6 +66,7 @@ def test_small_steps_do_not_add_up_to_a_way_around_the_limit():
         (3, 0.1, 0.3, True),
         (3, 0.1, 0.300001, False),
         (1e-30, 1e-30, 0, False),
+        (1e-30, 1e-12, 1e-42, False),
         (1e30, 1e-30, 1, False),
         (1e-30, 1e30, 1, False),
         (1e35, 1e4, "inf", False),
@@ -74,6 +75,18 @@ def test_small_steps_do_not_add_up_to_a_way_around_the_limit():
 def test_weights_take_a_scale_only_within_range(w, s, v, equal):
     signature = numbers("(float[N,1] x) => (float[N,1] y)", "float[1,1]", w=w, s=s, v=v)
     assert proof(signature, "t = MatMul(x, w) y = Mul(t, s)", "y = MatMul(x, v)").proved == equal
+
+
+def test_only_a_weight_that_was_subnormal_may_be_flushed():
+    signature = numbers(
+        "(float[N,1] x) => (float[N,2] y)", "float[1,2]", w="1, 0", s="1, 0", v="1, 0"
+    )
+    scaled, folded = "t = MatMul(x, w) y = Mul(t, s)", "y = MatMul(x, v)"
+    for weight, scale, equal in [(1e-40, 0.3, True), (1e-30, 1e-30, False)]:
+        before, after = (model(f"{signature} {{ {body} }}") for body in (scaled, folded))
+        for tensor, value in zip(before.proto.graph.initializer, (weight, scale), strict=False):
+            tensor.float_data[1] = value
+        assert prove(before, after).proved == equal
 
 
 def test_a_bias_that_swallows_a_sum_is_not_merged():

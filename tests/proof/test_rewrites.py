@@ -37,7 +37,10 @@ EXAMPLES = {
     "drop-unit-axes": ["t = Unsqueeze(x, i1) y = ReduceMax(t)"],
     "reshape-fills": ["s = Shape(x) t = Expand(a, s) y = Reshape(t, flat)"],
     "order-operands": ["y = Mul(row, x)", "t = Max(x, z) u = Max(z, x) y = Sub(t, u)"],
-    "drop-neutral-operands": ["t = Add(x, zero) u = Div(t, one) y = Pow(u, one)"],
+    "drop-neutral-operands": [
+        "t = Add(x, zero) u = Div(t, one) y = Pow(u, one)",
+        "c = Less(x, z) d = And(yes, c) y = Where(d, x, z)",
+    ],
     "subtract-to-add": ["y = Sub(x, row)"],
     "cancel-negations": ["t = Neg(x) y = Neg(t)"],
     "decide-selections": ["y = Where(yes, row, x)", "c = Less(x, z) d = Not(c) y = Where(d, x, z)"],
@@ -90,6 +93,7 @@ EXAMPLES = {
 }
 # Where a side condition fails, so that the pass must leave the program as it is.
 REFUSALS = {
+    "drop-neutral-operands": ["k = Cast<to=6>(i1) t = BitwiseAnd(n, k) y = Cast<to=1>(t)"],
     "drop-idle-moves": ["e = Neg(i9) y = Slice(x, i9, e, i2, all)"],
     "merge-pads": ["t = Pad(x, pads, a) y = Conv(t, w)", "t = Pad(x, pads, a) y = Pad(t, pads, b)"],
     "takes-to-slices": ["i = Concat<axis=0>(all, i0) y = Gather<axis=2>(x, i)"],

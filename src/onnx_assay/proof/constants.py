@@ -22,7 +22,8 @@ CANCELLATION = 2.0**10
 """The widest radius, in units of roundoff."""
 
 MOVES = frozenset({"reshape", "transpose", "broadcast", "slice", "concat", "take", "pad"})
-_LARGEST = 2**26  # Elements that one fold may compute.
+_VIEWS = frozenset({"reshape", "transpose", "slice"})
+_LARGEST = 2**25  # Elements that one fold may compute.
 _CHUNK = 2**15
 
 
@@ -35,7 +36,7 @@ def numbers_of(item: Instruction) -> Numbers | None:
     """The elements of a constant, or None where they are undefined or too many."""
     if isinstance(item, Literal):
         return item.read()
-    if count(item) > _LARGEST and item.name not in MOVES:
+    if count(item) > _LARGEST and item.name not in _VIEWS:
         return None
     operands = [numbers_of(operand) for operand in item.operands]
     known = [operand for operand in operands if operand is not None]
@@ -174,9 +175,8 @@ def _own_error(
 def _scaled_weights(weights: Numbers, scale: Numbers, dtype: DType) -> Numbers | None:
     """Weights with a scale that a rewrite has moved into them."""
     data = weights.data * scale.data.astype(np.float64)
-    size = np.abs(data)
-    peak = size.max(initial=0)
-    if not (peak <= HEADROOM**2 and np.abs(weights.data).max(initial=0) <= HEADROOM):
+    size, unscaled = np.abs(data), np.abs(weights.data)
+    if not unscaled.max(initial=0) <= HEADROOM:
         return None
     relative: Any = 2 * dtype.roundoff
     if scale.radius is not None:
@@ -184,8 +184,8 @@ def _scaled_weights(weights: Numbers, scale: Numbers, dtype: DType) -> Numbers |
     radius = size * relative
     if weights.radius is not None:
         radius += weights.radius * np.abs(scale.data)
-    if peak >= 1 / HEADROOM:  # Beside ordinary weights, those of a dead channel may be flushed.
-        radius += dtype.underflow
+    # A kernel may flush a weight that is subnormal already. One that only becomes so is lost.
+    radius[(unscaled < dtype.underflow) & (unscaled > 0)] += dtype.underflow
     return Numbers(data, radius, settled=False)
 
 

@@ -18,12 +18,12 @@ from onnx_assay.proof.tracing import TooHard, Tracer
 from onnx_assay.proof.walking import Trace, TracedWalk, declared_inputs
 
 _STEPS_A_NODE = 100
-_LEAST_STEPS = 200_000
+_LEAST_STEPS = 20_000
 _ROUNDS = 4
 
 
-def step_budget(*plans: Plan) -> int:
-    return _LEAST_STEPS + _STEPS_A_NODE * sum(1 for plan in plans for _ in plan.all_steps())
+def step_budget(nodes: int) -> int:
+    return _LEAST_STEPS + _STEPS_A_NODE * nodes
 
 
 @contextmanager
@@ -60,12 +60,13 @@ def trace_original(
 def lower(model: Model, *, level: int = 0, disable: Iterable[str] = ()) -> Program:
     """The model's program after the passes up to `level`, but for those in `disable`."""
     plan = plan_of(model)
-    tracer = Tracer(Table(), passes_by_primitive(level, disable), step_budget(plan))
+    budget = step_budget(sum(1 for _ in plan.all_steps()))
+    tracer = Tracer(Table(), passes_by_primitive(level, disable), budget)
     feeds = declared_inputs(tracer, plan.graph.input)
     try:
         with tracing():
             trace = trace_original(tracer, plan, feeds)
     except TooHard:
-        raise LimitError(f"{model.label} takes over {step_budget(plan)} steps to lower.") from None
+        raise LimitError(f"{model.label} takes over {budget} steps to lower.") from None
     outputs = tuple(trace.outputs[name] for name in plan.outputs)
     return Program(tuple(feeds.values()), outputs, tracer.table.main, attrgetter("label"))

@@ -10,7 +10,7 @@ from onnx_assay.core.program import Instruction, Sizes, Untyped
 from onnx_assay.core.sizes import Size, Undecided
 from onnx_assay.core.symbolic import Formula
 from onnx_assay.models import Model
-from onnx_assay.operators import Plan, plan_of
+from onnx_assay.operators import Plan, Step, plan_of
 from onnx_assay.proof.constants import alike
 from onnx_assay.proof.diff import Change, changes
 from onnx_assay.proof.domain import domain_text, suggested_sizes
@@ -45,13 +45,15 @@ class Proof:
 def prove(before: Model, after: Model) -> Proof:
     problems = declared_difference(before, after)[0]
     plans = plan_of(before), plan_of(after)
-    gaps = tuple(step.node for plan in plans for step in plan.all_steps() if step.gap)
+    steps = [step for plan in plans for step in plan.all_steps()]
+    lacking = {step: f"{step.label}: {step.gap}" for step in steps if step.gap}
+    gaps, budget = tuple(step.node for step in lacking), step_budget(len(steps))
     if not _same_feeds(*plans):
         return Proof(False, reason=next(iter(problems), "the inputs differ in type"), gaps=gaps)
     try:
-        proof = next(filter(None, (_attempt(*plans, *way) for way in _WAYS)))
+        proof = next(filter(None, (_attempt(*plans, lacking, budget, *way) for way in _WAYS)))
     except TooHard:
-        reason = f"the proof was given up after {step_budget(*plans)} steps"
+        reason = f"the proof was given up after {budget} steps"
         return Proof(False, reason=reason, gaps=gaps)
     except Undecided as error:
         return Proof(False, reason=str(error), gaps=gaps)
@@ -75,10 +77,12 @@ def _same_feeds(before: Plan, after: Plan) -> bool:
     return True
 
 
-def _attempt(before: Plan, after: Plan, strict: bool, quick: bool) -> Proof | None:
+def _attempt(
+    before: Plan, after: Plan, lacking: Mapping[Step, str], budget: int, strict: bool, quick: bool
+) -> Proof | None:
     """None if it is worth trying in the next way."""
     table = Table(strict=strict)
-    tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), step_budget(before, after))
+    tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), budget)
     kept, fixed = set(after.inputs), defaulted(before.graph) - set(after.inputs)
     inputs = declared_inputs(tracer, [x for x in before.graph.input if x.name not in fixed])
     original = trace_original(tracer, before, inputs, once=quick)
@@ -98,8 +102,7 @@ def _attempt(before: Plan, after: Plan, strict: bool, quick: bool) -> Proof | No
         if name in original.outputs and not _equal(original.outputs[name], item)
     ]
     obligations = list(tracer.obligations)
-    gaps = {**original.gaps, **candidate.gaps}
-    gaps.update((s, f"{s.label}: {s.gap}") for p in (before, after) for s in p.all_steps() if s.gap)
+    gaps = {**lacking, **original.gaps, **candidate.gaps}
     if quick and (unequal or obligations or unmet or candidate.errors) and not gaps:
         return None
     matches = _matches(original, candidate, feeds)

@@ -126,8 +126,7 @@ class Table:
                 return region.rewritten[key]
         return None
 
-    def equal_to(self, draft: Instruction) -> Instruction | None:
-        key = key_of(draft.name, draft.operands, draft.parameters)
+    def holding(self, key: Any) -> Instruction | None:
         for region in self.region.chain:
             if key in region.instructions:
                 return region.instructions[key]
@@ -135,9 +134,9 @@ class Table:
 
     def intern(self, draft: Instruction) -> Instruction:
         """The instruction that equals the draft. It is the draft itself if there was none."""
-        if (found := self.equal_to(draft)) is not None:
-            return found
         key = key_of(draft.name, draft.operands, draft.parameters)
+        if (found := self.holding(key)) is not None:
+            return found
         if not draft.is_constant and any(map(_IS_CONSTANT, draft.operands)):
             outline = _outline(draft)
             if self.in_original:

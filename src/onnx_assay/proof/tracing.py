@@ -23,6 +23,7 @@ from onnx_assay.proof.rewrites.scaling import plain_factor
 from onnx_assay.proof.table import Table, key_of
 
 _NONE = type(None)
+_FALLIBLE = ("take", "scatter", "divide", "remainder")
 _SCALINGS = ("multiply", "divide")
 _DEEPEST_REWRITE = 32
 _REWRITES = 256  # For one primitive of a rule.
@@ -53,6 +54,7 @@ class Tracer(Reading):
         """Whether a pass that keeps values only up to rounding was used."""
         self.visits: dict[Any, int] = {}
         self._passes = passes
+        self._orders = any(item.name == "order-operands" for item in passes.get("add", ()))
         self._steps = steps
         self._depth = 0
         self._rewrites = 0
@@ -69,6 +71,8 @@ class Tracer(Reading):
         table = self.table
         self.spend()
         items = tuple(map(table.adopt, operands))
+        if primitive.commutative and self._orders and items[0].is_constant > items[1].is_constant:
+            items = items[::-1]  # That pass would do this, but only after a draft was made.
         if parameters and table.algebra.equations:
             simplified = table.region.knowledge.simplified
             parameters = {name: simplified(value) for name, value in parameters.items()}
@@ -89,7 +93,7 @@ class Tracer(Reading):
         draft = Instruction(primitive.name, (dtype, shape), operands, parameters, primitive)  # type: ignore[arg-type]
         if _NONE in map(type, shape):
             return control.with_symbols(table, draft)
-        may_fail = self._check_values(draft)
+        may_fail = draft.name.startswith(_FALLIBLE) and self._check_values(draft)
         if (folded := self._folded(draft)) is not None:
             return folded
         draft.is_sharp = _is_sharp(primitive, operands)
@@ -128,7 +132,7 @@ class Tracer(Reading):
     def _check_values(self, draft: Instruction) -> bool:
         """Require constant indices to be in range. Tell whether others may make the step fail."""
         indexes = draft.name.startswith(("take", "scatter"))
-        if not (indexes or (draft.name in ("divide", "remainder") and draft.dtype.is_integer)):
+        if not indexes and not draft.dtype.is_integer:
             return False
         second = draft.operands[1]
         numbers = numbers_of(second) if second.is_constant else None
@@ -176,7 +180,7 @@ class Tracer(Reading):
                 return None
             if rounds and (not _rounds_finely(draft) or (self.table.strict and draft.is_sharp)):
                 continue
-            if item.one_way and (self.table.in_original or self.table.equal_to(draft) is not None):
+            if item.one_way and not self._is_new_in_candidate(draft):
                 continue
             self._depth += 1
             self._rounding += rounds
@@ -190,6 +194,10 @@ class Tracer(Reading):
                 self.rounds |= rounds
                 return self.table.adopt(result)
         return None
+
+    def _is_new_in_candidate(self, draft: Instruction) -> bool:
+        key = key_of(draft.name, draft.operands, draft.parameters)
+        return not self.table.in_original and self.table.holding(key) is None
 
     def require(self, condition: Truth, message: Message) -> None:
         if self._depth:
@@ -244,7 +252,7 @@ class Tracer(Reading):
 def _is_sharp(primitive: Primitive, operands: Sequence[Instruction]) -> bool:
     rounding = primitive.rounding
     if isinstance(rounding, Rounded):
-        return all(operand.is_sharp for operand in operands)
+        return operands[0].is_sharp and operands[-1].is_sharp
     if isinstance(rounding, Exact | Unordered):
         floats = [x.is_sharp for x in operands if x.dtype.is_float and not x.is_constant]
         return not floats or any(floats)

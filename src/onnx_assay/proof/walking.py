@@ -17,7 +17,7 @@ from onnx_assay.proof.opaque import opaque_results
 from onnx_assay.proof.tracing import Tracer
 
 # Besides `Undecided`, these are what Python and numpy raise when a symbol is used as a number.
-_UNTRACEABLE = (Undecided, LimitError, TypeError, ValueError, ArithmeticError)
+_UNTRACEABLE = (Undecided, LimitError, TypeError, ValueError, ArithmeticError, LookupError)
 
 
 @dataclass(eq=False, slots=True)
@@ -97,7 +97,8 @@ class TracedWalk(Walk):
                 results = opaque_results(self.tracer, step, arguments, blocks)
         finally:
             table.origin = outer
-        results = [table.adopt(x) if isinstance(x, Array) else x for x in results]
+        if Array in map(type, results):
+            results = [table.adopt(x) if isinstance(x, Array) else x for x in results]
         visit = Visit(step, scope, arguments, results)
         self.trace.visits.pop(step, None)
         self.trace.visits[step] = visit

@@ -90,16 +90,18 @@ class Algebra:
         top, bottom = terms_of(dividend), terms_of(divisor)
         if not bottom:
             raise Undecided("a size is divided by zero")
-        if (exact := polynomials.exact_quotient(top, bottom)) is not None:
-            return self.size(exact)
-        shared = {
-            polynomials.common_monomial(top, bottom): math.gcd(*top.values(), *bottom.values())
-        }
-        dividend, divisor = (
-            self.size(polynomials.exact_quotient(terms, shared) or {}) for terms in (top, bottom)
-        )
-        if not isinstance(divisor, int):
-            return self._operation("floor", dividend, divisor)
+        if isinstance(divisor, Expression):
+            if (exact := polynomials.exact_quotient(top, bottom)) is not None:
+                return self.size(exact)
+            common = math.gcd(*top.values(), *bottom.values())
+            shared = {polynomials.common_monomial(top, bottom): common}
+            dividend, divisor = (
+                self.size(polynomials.exact_quotient(terms, shared) or {})
+                for terms in (top, bottom)
+            )
+            if isinstance(divisor, Expression):
+                return self._operation("floor", dividend, divisor)
+        divisor = int(divisor)
         if divisor < 0:
             dividend, divisor = -dividend, -divisor
         terms = terms_of(dividend).items()

@@ -2,8 +2,6 @@
 
 from typing import cast
 
-import numpy as np
-
 from onnx_assay.core.primitives import (
     broadcast_to,
     concat,
@@ -83,7 +81,7 @@ def takes_to_slices(y: Instruction) -> Tensor | None:
     if data is None or not data.size:
         return None
     first, last = int(data.flat[0]), int(data.flat[-1])
-    if first < 0 <= last or (np.diff(data.ravel().astype(np.int64)) != 1).any():
+    if first < 0 <= last or data.ravel().tolist() != list(range(first, first + data.size)):
         return None
     start = first + x.shape[axis] if first < 0 else first
     return reshape(slice_axis(x, axis, start, data.size), y.shape)

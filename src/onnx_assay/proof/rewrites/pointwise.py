@@ -23,10 +23,12 @@ def _rank(x: Instruction) -> tuple[bool, int, int]:
     return x.is_constant, x.digest, x.number
 
 
-@rewrite(EXACT, *_NEUTRAL, "power", after=["constant"])
+@rewrite(EXACT, *_NEUTRAL, "power", "bit_and", after=["constant"])
 def drop_neutral_operands(y: Instruction) -> Tensor | None:
-    """x + 0 = x − 0 = x·1 = x/1 = x¹ = x, for a constant that no rounding went into."""
+    """x + 0 = x − 0 = x·1 = x/1 = x¹ = x and true = x, for a constant that was not rounded."""
     x, other = y.operands
+    if y.name == "bit_and" and y.dtype is not BOOL:
+        return None
     return broadcast_to(x, y.shape) if is_all(other, _NEUTRAL.get(y.name, 1)) else None
 
 

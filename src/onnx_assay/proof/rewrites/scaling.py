@@ -87,6 +87,8 @@ def _reciprocal(divisor: _Factor) -> Literal:
 
 def _product(first: _Factor, second: _Factor) -> _Factor | None:
     """The one factor for two in a row, unless the second brings a value back from afar."""
+    if first.within(1 / HEADROOM, HEADROOM):
+        return first.times(second)
     a, b = np.abs(first.data), np.abs(second.data)
     stays = ((a <= HEADROOM) | (b >= 1)) & ((a >= 1 / HEADROOM) | (b <= 1) | (a == 0))
     return first.times(second) if stays.all() else None
@@ -150,13 +152,14 @@ def merge_shifts(y: Instruction) -> Tensor | None:
         return None
     (x, first), second = inner, outer[1]
     a, b, data = np.abs(first.data), np.abs(second.data), first.data + second.data
-    radius = first.radius + second.radius + y.dtype.roundoff * (a + b)
-    if not (a + b <= y.dtype.highest / HEADROOM).all():
+    total = a + b
+    radius = first.radius + second.radius + y.dtype.roundoff * total
+    if not total.max() <= y.dtype.highest / HEADROOM:
         return None
     terms = (radius - 4 * y.dtype.underflow) / (CANCELLATION * y.dtype.roundoff)
     smaller = np.minimum(a, b)
-    harmless = (terms <= np.abs(data)) & ((smaller == 0) | (smaller >= _ABSORBED * (a + b)))
-    if not harmless.all():
+    harmless = (terms <= np.abs(data)) & ((smaller == 0) | (smaller >= _ABSORBED * total))
+    if np.count_nonzero(harmless) < harmless.size:
         reach = _reach(x)
         if reach is None or not (terms <= np.maximum(np.abs(data), reach)).all():
             return None
