@@ -53,6 +53,16 @@ KERNELS = {
         _folded,
         0.02,
     ),
+    "a double normalised in its stash type": (
+        one_node("LayerNormalization", X.astype(float), np.ones(50), epsilon=0.0),
+        lambda: ((X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True)).astype(float),
+        1e-4,
+    ),
+    "a formula on constants, in another order": (
+        one_node("GridSample", floats(2, 9, 1, 3), floats(2, 6, 6, 2), mode="cubic", stored=[0, 1]),
+        None,
+        1e-3,
+    ),
     "exp less 1": (one_node("Elu", TINY), lambda: np.exp(TINY) - ONE, 1e-5),
     "log of 1 plus exp": (one_node("Softplus", X - 12), lambda: np.log(ONE + np.exp(X - 12)), 1e-4),
     "softmax by a reciprocal": (one_node("Softmax", X), None, 1e-4),

@@ -37,6 +37,12 @@ class NoisyReading(Reading):
         self, primitive: Primitive, operands: Sequence[Tensor], parameters: Mapping[str, Any]
     ) -> Tensor:
         arrays, rounding = cast("Sequence[Array]", operands), primitive.rounding
+        if isinstance(rounding, Rounded):
+            # Only sizes must round in our very order of steps, and they have no second axis.
+            arrays = [
+                Array(x.data, x.dtype) if x.settled and x.rank > 1 and x.dtype.is_float else x
+                for x in arrays
+            ]
         y = compute(primitive, arrays, parameters)
         unspecified = open_elements(primitive, arrays, parameters, y)
         if not isinstance(rounding, Exact) and (self.stage.thorough or self.tolerance.precision):

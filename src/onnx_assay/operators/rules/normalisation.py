@@ -41,10 +41,10 @@ from onnx_assay.operators.rules.shaping import flatten
 
 
 def stashed(x: Tensor, stash_type: int) -> Tensor:
-    """`x` in the type that statistics are computed in. A double keeps its digits."""
+    """`x` in the type that statistics are computed in. The text lets that narrow a double."""
     dtype = type_named(stash_type, FLOAT32)
     require(dtype.is_continuous, f"stash_type must be a float type, and is {dtype}")
-    return x if x.dtype is FLOAT64 else convert(x, dtype)
+    return convert(x, dtype)
 
 
 def standardised(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
