@@ -49,7 +49,8 @@ ABOUT = About(
     unsupported=(
         r"^NotImplemented:|is not a registered function/op|Unsupported model IR version"
         r"|No corresponding Numpy type|only \*guarantees\* support"
-        r"|^InvalidGraph:.*No Op registered for|data type is not supported with"
+        r"|^InvalidGraph:.*No Op registered for|Only N can be zero"
+        r"|\b(is|are) not supported|not supported for|does not support"
     ),
     pass_groups=tuple(_RULES),
 )
