@@ -48,16 +48,21 @@ def test_a_large_shift_of_an_exact_value_is_not_scaled_first():
 
 @pytest.mark.parametrize(
     ("a", "b", "c"),
-    [(1e30, 2e-30, 2), (1e-30, 2e30, 2), (1e-30, 1e-30, 0), (1e30, 1e30, "inf"), (1e6, 2e-6, 2)],
+    [(1e30, 2e-30, 2), (1e-30, 2e30, 2), (1e-30, 1e-30, 0), (1e30, 1e30, "inf"), (1e3, 2e-3, 2)],
 )
 def test_scales_do_not_merge_across_overflow_or_underflow(a, b, c):
     assert refused(numbers(a=a, b=b, c=c), "t = Mul(x, a) y = Mul(t, b)", "y = Mul(x, c)")
 
 
+def test_scales_of_ordinary_size_merge():
+    signature = numbers(a=100, b=0.02, c=2)
+    assert proof(signature, "t = Mul(x, a) y = Mul(t, b)", "y = Mul(x, c)").proved
+
+
 def test_small_steps_do_not_add_up_to_a_way_around_the_limit():
     steps = [f"t{i + 1} = Mul(t{i}, {'up' if i < 10 else 'down'})" for i in range(20)]
     chain = f"t0 = Mul(x, c) {' '.join(steps)} y = Identity(t20)"
-    assert refused(numbers(up=1024, down=1 / 1024, c=3), chain, "y = Mul(x, c)")
+    assert refused(numbers(up=16, down=1 / 16, c=3), chain, "y = Mul(x, c)")
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from onnx_assay.proof.rewrites.patterns import again, equal_sizes, is_all, is_re
 _WEIGHTED = ("dot", "convolve", "convolve_transposed")
 _ABSORBED = 2.0**-12  # A shift this much smaller than another may be all that is left of a sum.
 _EXACT_SHIFT = 16.0  # Taken from an exact value, a larger shift leaves digits that scaling loses.
-_PLAIN = 2.0**8
+_PLAIN = 2.0**8  # A scale within this of 1 may be undone later, or moved past a product.
 
 
 class _Factor(NamedTuple):
@@ -87,10 +87,10 @@ def _reciprocal(divisor: _Factor) -> Literal:
 
 def _product(first: _Factor, second: _Factor) -> _Factor | None:
     """The one factor for two in a row, unless the second brings a value back from afar."""
-    if first.within(1 / HEADROOM, HEADROOM):
+    if first.within(1 / _PLAIN, _PLAIN):
         return first.times(second)
     a, b = np.abs(first.data), np.abs(second.data)
-    stays = ((a <= HEADROOM) | (b >= 1)) & ((a >= 1 / HEADROOM) | (b <= 1) | (a == 0))
+    stays = ((a <= _PLAIN) | (b >= 1)) & ((a >= 1 / _PLAIN) | (b <= 1) | (a == 0))
     return first.times(second) if stays.all() else None
 
 
