@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onnx_assay.api import evaluate, inline, lower
-    from onnx_assay.checks import Report, Result, check, compare
+    from onnx_assay.checks import Report, Result, apply, check, compare
     from onnx_assay.core.errors import AssayError
     from onnx_assay.core.limits import limits
     from onnx_assay.operators.custom import register_rule
@@ -15,6 +15,7 @@ __all__ = [
     "AssayError",
     "Report",
     "Result",
+    "apply",
     "check",
     "compare",
     "evaluate",
@@ -29,6 +30,7 @@ _HOMES = {
     "AssayError": "core.errors",
     "Report": "checks",
     "Result": "checks",
+    "apply": "checks",
     "check": "checks",
     "compare": "checks",
     "evaluate": "api",

@@ -3,7 +3,9 @@
 `report` holds the results, `storing` is their JSON form, and `results` makes one from an outcome.
 """
 
+from onnx_assay.checks.applying import apply
 from onnx_assay.checks.checking import check, compare
 from onnx_assay.checks.report import Coverage, Node, Report, Result
+from onnx_assay.checks.results import subject_result
 
-__all__ = ["Coverage", "Node", "Report", "Result", "check", "compare"]
+__all__ = ["Coverage", "Node", "Report", "Result", "apply", "check", "compare", "subject_result"]

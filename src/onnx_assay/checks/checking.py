@@ -1,10 +1,12 @@
 """Checking a model on subjects, and comparing two models."""
 
-from typing import Any, Unpack
+import os
+from dataclasses import replace
+from typing import Any, TypeAlias, Unpack
 
-from onnx_assay import models
+from onnx_assay import diagnosis, models
 from onnx_assay.checks.report import Report, Result
-from onnx_assay.checks.results import nodes_of, result_of
+from onnx_assay.checks.results import nodes_of, result_of, subject_result, with_diagnosis
 from onnx_assay.checks.settings import (
     Inputs,
     Settings,
@@ -13,10 +15,12 @@ from onnx_assay.checks.settings import (
     supply_of,
     tolerance_of,
 )
-from onnx_assay.core.errors import OptionError
+from onnx_assay.core.errors import AssayError, OptionError
 from onnx_assay.models import Source
 from onnx_assay.subjects import resolve
 from onnx_assay.trials import Examiner
+
+Folder: TypeAlias = str | os.PathLike[str] | None
 
 
 class Interrupted(KeyboardInterrupt):
@@ -31,15 +35,19 @@ def check(
     on: Any = ("ort",),
     inputs: Inputs = None,
     *,
+    diagnose: bool = True,
+    repro: Folder = None,
     timeout: float = 600,
     **settings: Unpack[Settings],
 ) -> Report:
     """Say for each subject whether it keeps the model's meaning.
 
     `on` is a list of subjects, each a name such as `ort:basic` or an object. Inputs are generated
-    unless given. A bad model, input or option raises AssayError.
+    unless given. A defect is traced to its nodes and passes and, with `repro`, gets a reproducer in
+    a new folder under that one. A bad model, input or option raises AssayError.
     """
     refuse_unknown(settings)
+    _refuse_repro(repro, diagnose)
     tolerance = tolerance_of(settings)
     named = list(on) if isinstance(on, list | tuple) else [on]
     if not named:
@@ -47,14 +55,19 @@ def check(
     subjects = [resolve(subject, timeout=timeout) for subject in named]
     loaded = models.load(model)
     results: list[Result] = []
-    progress = progress_of(settings, lambda: f"{subjects[len(results)].spec}: ")
-    examiner = Examiner(loaded, supply_of(loaded, inputs, settings), tolerance, progress=progress)
+    progress = progress_of(settings, lambda: f"{subject.spec}: ")
+    supply = supply_of(loaded, inputs, settings)
+    examiner = Examiner(loaded, supply, tolerance, progress=progress)
     facts = "check", (loaded.label,), settings.get("seed", 0)
     try:
         for subject in subjects:
             outcome = examiner.examine(subject)
-            nodes = nodes_of(outcome.nodes, outcome.model)
-            results.append(result_of(outcome, subject.spec, subject.version, nodes))
+            # The verdict is kept even if Ctrl-C comes during its diagnosis.
+            results.append(subject_result(subject, outcome, model=loaded))
+            if diagnose and outcome.is_defect:
+                found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
+                results[-1] = subject_result(subject, outcome, found, model=loaded)
+                results[-1] = _with_reproducer(results[-1], found, repro)
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(results), *facts, interrupted=True)) from None
     return Report(tuple(results), *facts)
@@ -66,17 +79,45 @@ def compare(
     inputs: Inputs = None,
     *,
     run: bool = True,
+    diagnose: bool = True,
+    repro: Folder = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Say whether two models mean the same: by proof, or else by running both on the oracle.
 
-    Without `run` it stops after the proof and the diff. An invalid `after` is a verdict.
+    Without `run` it stops after the proof and the diff. An invalid `after` is a verdict. The
+    nodes of a defect are those of `after`.
     """
     refuse_unknown(settings)
+    _refuse_repro(repro, diagnose)
     tolerance = tolerance_of(settings)
     first, second = models.load(before), models.read(after)
     supply = supply_of(first, inputs, settings)
     examiner = Examiner(first, supply, tolerance, progress=progress_of(settings, str))
     outcome = examiner.compare(second, run=run)
     result = result_of(outcome, second.label, "", nodes_of(outcome.result_nodes, outcome.result))
-    return Report((result,), "compare", (first.label, second.label), settings.get("seed", 0))
+    facts = "compare", (first.label, second.label), settings.get("seed", 0)
+    try:
+        if diagnose and outcome.is_defect:
+            found = diagnosis.diagnose_pair(outcome, tolerance, trials=supply)
+            result = with_diagnosis(result, found)
+            result = _with_reproducer(result, found, repro)
+    except KeyboardInterrupt:
+        raise Interrupted(Report((result,), *facts, interrupted=True)) from None
+    return Report((result,), *facts)
+
+
+def _refuse_repro(repro: Folder, diagnose: bool) -> None:
+    if repro is not None and not diagnose:
+        raise OptionError("a reproducer needs a diagnosis. Leave out --no-diagnose or --repro.")
+    if repro is not None:
+        diagnosis.refuse_folder(repro)
+
+
+def _with_reproducer(result: Result, found: diagnosis.Diagnosis, repro: Folder) -> Result:
+    if repro is None:
+        return result
+    try:
+        return replace(result, reproducer=str(diagnosis.write_reproducer(found, repro)))
+    except AssayError as error:  # The finding is worth more than its folder.
+        return replace(result, warnings=(*result.warnings, f"no reproducer was written: {error}"))

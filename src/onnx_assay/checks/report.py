@@ -70,6 +70,14 @@ class Result:
     workaround: str | None = None
     seed: int | None = None
     """Of the generated model in which a campaign found it."""
+    link: str | None = None
+    """The link of a chain that is to blame."""
+    stays_without_passes: bool = False
+    """The defect shows with every pass off, so it is the kernel's or the importer's."""
+    smallest: str | None = None
+    """The smallest model that shows the defect, as ONNX text. A long one is cut short."""
+    written: str | None = None
+    """The file that `apply` wrote. Its `passes` are those that it left out."""
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:
@@ -97,6 +105,13 @@ class Coverage:
     verdicts: dict[str, dict[str, int]] = field(default_factory=dict)
     """By subject, how many models got each verdict, or were `avoided` as unsupported."""
 
+    @property
+    def passed_some(self) -> bool:
+        """Without this, finding nothing says nothing about a subject."""
+        return bool(self.verdicts) and all(
+            {"same", "proved"} & {*x} for x in self.verdicts.values()
+        )
+
 
 @dataclass(frozen=True)
 class Report:
@@ -111,7 +126,8 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not self.interrupted and all(result.ok for result in self.results)
+        whole = not self.interrupted and (self.coverage is None or self.coverage.passed_some)
+        return whole and all(result.ok for result in self.results)
 
     @property
     def exit_code(self) -> int:

@@ -1,14 +1,74 @@
 """An outcome as a result: plain data, in the user's own names."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 
 from onnx import GraphProto, NodeProto
 
 from onnx_assay.checks.report import Difference, Node, Result
+from onnx_assay.diagnosis import Diagnosis, model_text
 from onnx_assay.models import Model, node_label, origin, subgraphs
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Fault
-from onnx_assay.trials import Outcome
+from onnx_assay.subjects import Chain
+from onnx_assay.trials import Outcome, Subject
+
+
+def subject_result(
+    subject: Subject,
+    outcome: Outcome,
+    diagnosis: Diagnosis | None = None,
+    *,
+    model: Model | None = None,
+    reproducer: str | None = None,
+) -> Result:
+    """`model` is the user's, in whose nodes a defect of a chain's later link is told."""
+    nodes = nodes_of(outcome.nodes, outcome.model)
+    if diagnosis is not None and diagnosis.nodes:
+        nodes = tuple(Node(**asdict(site)) for site in diagnosis.nodes)
+    link = None
+    if isinstance(subject, Chain) and outcome.is_defect and outcome.link and outcome.model:
+        link = outcome.link.spec
+        if model is not None and outcome.link is not subject.links[0]:
+            nodes = _counterparts(nodes, outcome.model, model)
+    result = replace(result_of(outcome, subject.spec, subject.version, nodes), link=link)
+    return replace(with_diagnosis(result, diagnosis), reproducer=reproducer)
+
+
+def with_diagnosis(result: Result, diagnosis: Diagnosis | None) -> Result:
+    if diagnosis is None:
+        return result
+    return replace(
+        result,
+        passes=diagnosis.cure.passes,
+        stays_without_passes=diagnosis.cure.stays,
+        workaround=diagnosis.workaround,
+        smallest=model_text(diagnosis.smallest.model),
+        warnings=(*result.warnings, *diagnosis.warnings),
+    )
+
+
+def _counterparts(nodes: tuple[Node, ...], made: Model, original: Model) -> tuple[Node, ...]:
+    """The nodes of the original that a transform turned into these."""
+    new, old = plan_of(made), plan_of(original)
+    own = nodes_of((step.node for step in old.all_steps()), original)
+    by_place = {(node.op_type, node.outputs, node.within): node for node in own}
+    shared = new.producers.keys() & old.producers.keys()
+    found: list[Node] = []
+    for node in nodes:
+        same = by_place.get((node.op_type, node.outputs, node.within))
+        if node.within or (same and same.inputs == node.inputs):
+            found.append(same or node)
+            continue
+        # From the nearest values behind it that kept their names, back to those before it.
+        lost, reached = set(node.outputs) - shared, set(node.outputs) & shared
+        for step in new.steps:
+            if not lost.isdisjoint(step.reads):
+                lost |= set(step.outputs) - shared
+                reached |= set(step.outputs) & shared
+        steps = old.cone(reached, shared).steps
+        found += nodes_of((s.node for s in steps if s.node.op_type != "Constant"), original)
+    return tuple(dict.fromkeys(found)) or nodes
 
 
 def result_of(outcome: Outcome, subject: str, version: str, nodes: tuple[Node, ...]) -> Result:

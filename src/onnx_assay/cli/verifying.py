@@ -1,5 +1,6 @@
 """The commands that give a verdict."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +11,23 @@ from onnx_assay.cli.options import (
     judging_options,
     report_options,
     timeout_option,
+    together,
+)
+
+diagnosis_options = together(
+    click.option(
+        "--repro",
+        type=PATH,
+        metavar="DIR",
+        help="Write a folder here for each defect's reproducer.",
+    ),
+    click.option(
+        "--no-diagnose",
+        "diagnose",
+        flag_value=False,
+        default=True,
+        help="Do not look for a defect's pass and smallest model.",
+    ),
 )
 
 
@@ -18,7 +36,8 @@ from onnx_assay.cli.options import (
 Examples:
   onnx-assay check model.onnx
   onnx-assay check model.onnx --on ort:basic --on onnxslim+openvino
-  onnx-assay check model.onnx --shape x=1x3x640x640 --json report.json"""
+  onnx-assay check model.onnx --shape x=1x3x640x640 --json report.json
+  onnx-assay check model.onnx --repro findings"""
 )
 @click.argument("model", type=PATH)
 @click.option(
@@ -27,6 +46,7 @@ Examples:
 @input_options
 @judging_options
 @timeout_option
+@diagnosis_options
 @report_options
 def check(model: str, on: tuple[str, ...], inputs: tuple[str, ...], **options: Any) -> None:
     """Is the model computed correctly?"""
@@ -37,6 +57,7 @@ def check(model: str, on: tuple[str, ...], inputs: tuple[str, ...], **options: A
     handles = [subjects.resolve(name, timeout=options["timeout"]) for name in on or ["ort"]]
     source = models.read(model)
     files = report_files(options, [model, source, *inputs])
+    _refuse_clash(options["repro"], files)
     deliver(lambda tell: checks.check(source, handles, inputs, progress=tell, **options), files)
 
 
@@ -51,6 +72,7 @@ Examples:
 @click.option("--no-run", is_flag=True, help="Stop after the proof and the diff.")
 @input_options
 @judging_options
+@diagnosis_options
 @report_options
 def compare(before: str, after: str, no_run: bool, inputs: tuple[str, ...], **options: Any) -> None:
     """Do two models mean the same?"""
@@ -59,9 +81,45 @@ def compare(before: str, after: str, no_run: bool, inputs: tuple[str, ...], **op
 
     pair = models.read(before), models.read(after)
     files = report_files(options, [before, after, *pair, *inputs])
+    _refuse_clash(options["repro"], files)
     deliver(
         lambda tell: checks.compare(*pair, inputs, run=not no_run, progress=tell, **options), files
     )
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  onnx-assay apply model.onnx --with onnxslim -o slim.onnx
+  onnx-assay apply model.onnx --with onnx-convert:18+onnxsim -o new.onnx"""
+)
+@click.argument("model", type=PATH)
+@click.option("--with", "transform", required=True, metavar="SUBJECT", help="A transform.")
+@click.option("-o", "--output", required=True, type=PATH, metavar="OUT", help="The file to write.")
+@input_options
+@judging_options
+@timeout_option
+@report_options
+def apply(model: str, transform: str, output: str, inputs: tuple[str, ...], **options: Any) -> None:
+    """Transform a model, and write the result only if it is verified."""
+    from onnx_assay import checks, models, subjects
+    from onnx_assay.cli.reporting import deliver, report_files
+
+    handle = subjects.resolve(transform, timeout=options["timeout"])
+    source = models.read(model)
+    files = report_files(options, [model, source, *inputs])
+    _refuse_clash(output, files)
+    models.refuse_overwrite(output, [model])
+    deliver(
+        lambda tell: checks.apply(source, handle, output, inputs, progress=tell, **options), files
+    )
+
+
+def _refuse_clash(target: str | None, reports: dict[str, str]) -> None:
+    from onnx_assay.core.errors import OptionError
+
+    if target and any(Path(target).resolve() == Path(path).resolve() for path in reports.values()):
+        raise OptionError(f"{target} cannot be a report too. Give the report another name.")
 
 
 @click.command()
@@ -73,7 +131,11 @@ def report(stored: str, **options: Any) -> None:
     from onnx_assay.cli.reporting import deliver, report_files
 
     files = report_files(options, [stored])
+    if Path(stored).is_dir():
+        from onnx_assay.fuzz import load_report
+
+        deliver(lambda _: load_report(stored), files)
     deliver(lambda _: Report.load(stored), files)
 
 
-COMMANDS = [check, compare, report]
+COMMANDS = [check, compare, apply, report]

@@ -146,15 +146,24 @@ def write_test_data_set(
     outputs: Mapping[str, Any],
 ) -> None:
     """Write ONNX's test layout: `input_N.pb` and `output_N.pb`, named, in the model's order."""
-    graph, required = model.proto.graph, set(required_inputs(model))
-    fed = sorted(graph.input, key=lambda value: value.name not in required)
     with staged(folder) as draft:
         draft.mkdir()
-        for role, declared, values in (("input", fed, inputs), ("output", graph.output, outputs)):
-            for index, value in enumerate(v for v in declared if v.name in values):
-                proto = _to_proto(values[value.name], value.type)
-                proto.name = value.name
-                (draft / f"{role}_{index}.pb").write_bytes(proto.SerializeToString())
+        for name, proto in data_set_files(model, inputs, outputs).items():
+            (draft / name).write_bytes(proto.SerializeToString())
+
+
+def data_set_files(
+    model: Model, inputs: Mapping[str, Any], outputs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The messages of a test_data_set folder, by the names of their files."""
+    graph, required = model.proto.graph, set(required_inputs(model))
+    fed = sorted(graph.input, key=lambda value: value.name not in required)
+    files = {}
+    for role, declared, values in (("input", fed, inputs), ("output", graph.output, outputs)):
+        for index, value in enumerate(v for v in declared if v.name in values):
+            files[f"{role}_{index}.pb"] = proto = _to_proto(values[value.name], value.type)
+            proto.name = value.name
+    return files
 
 
 def _to_proto(value: Any, kind: TypeProto) -> Any:

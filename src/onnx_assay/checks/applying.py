@@ -1,0 +1,111 @@
+"""Transforming a model without its guilty passes, and writing only what is verified."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from onnx_assay import diagnosis, models
+from onnx_assay.checks.checking import Interrupted
+from onnx_assay.checks.report import Report, Result
+from onnx_assay.checks.results import subject_result
+from onnx_assay.checks.settings import (
+    Inputs,
+    Settings,
+    progress_of,
+    refuse_unknown,
+    supply_of,
+    tolerance_of,
+)
+from onnx_assay.core.errors import OptionError
+from onnx_assay.models import Source
+from onnx_assay.models.reading import file_format
+from onnx_assay.subjects import Chain, Handle, TransformHandle, resolve
+from onnx_assay.trials import Examiner, Subject
+
+
+def apply(
+    model: Source,
+    transform: Any,
+    output: str | os.PathLike[str],
+    inputs: Inputs = None,
+    *,
+    timeout: float = 600,
+    **settings: Unpack[Settings],
+) -> Report:
+    """Write the transform's result to `output` if it is proved, or seen, to mean the same.
+
+    Passes that are found guilty are left out, and named in the result. If the report is not `ok`,
+    nothing was written.
+    """
+    refuse_unknown(settings)
+    tolerance = tolerance_of(settings)
+    asked = subject = resolve(transform, timeout=timeout)
+    if not isinstance(last := _links(subject)[-1], TransformHandle):
+        raise OptionError(f"{last.name} is a runtime, and gives no model. Name a transform.")
+    loaded = models.load(model)
+    _refuse_output(Path(output), [model, loaded, *_files_of(inputs)])
+    supply, progress = supply_of(loaded, inputs, settings), progress_of(settings, str)
+    examiner = Examiner(loaded, supply, tolerance, progress=progress)
+    facts = "apply", (loaded.label,), settings.get("seed", 0)
+    cured: list[Result] = []
+    try:
+        # This ends, because each round turns off a pass that was on.
+        while (outcome := examiner.examine(subject)).is_defect:
+            found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
+            result = subject_result(subject, outcome, found, model=loaded)
+            if not result.passes:
+                return Report((_refused(result, "no choice of passes cures it", cured),), *facts)
+            cured.append(result)
+            links = [x.without(result.passes) if x is outcome.link else x for x in _links(subject)]
+            subject = resolve(links, warm=False)
+    except KeyboardInterrupt:
+        raise Interrupted(Report(tuple(cured), *facts, interrupted=True)) from None
+    result = subject_result(subject, outcome)
+    if not result.ok or outcome.result is None:
+        return Report((_refused(result, "the result could not be verified", cured),), *facts)
+    models.save(outcome.result, output)
+    passes = tuple(name for each in cured for name in each.passes)
+    result = replace(
+        result,
+        subject=asked.spec,
+        passes=passes,
+        workaround=asked.workaround(passes) if isinstance(asked, Handle) else None,
+        warnings=(*_left_out(cured), *result.warnings),
+        written=os.fspath(output),
+    )
+    return Report((result,), *facts)
+
+
+def _links(subject: Subject) -> tuple[Handle, ...]:
+    return subject.links if isinstance(subject, Chain) else (subject,)
+
+
+def _left_out(cured: list[Result]) -> list[str]:
+    return [f"{', '.join(each.passes)} was left out, because {each.message}" for each in cured]
+
+
+def _refused(result: Result, reason: str, cured: list[Result]) -> Result:
+    warnings = (f"nothing was written, because {reason}", *_left_out(cured), *result.warnings)
+    return replace(result, warnings=warnings)
+
+
+def _files_of(inputs: Inputs) -> list[Path]:
+    sets = inputs if isinstance(inputs, list | tuple) else [inputs]
+    paths = [Path(each) for each in sets if isinstance(each, str | os.PathLike)]
+    return [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+
+
+def _refuse_output(output: Path, sources: list[Any]) -> None:
+    """Before the work, and not after it."""
+    if file_format(output) == "onnxtxt":
+        raise OptionError("ONNX text does not always keep a model's meaning. Write a .onnx file.")
+    given = [each for each in sources if isinstance(each, str | os.PathLike | models.Model)]
+    for file in (output, f"{output}.data"):
+        models.refuse_overwrite(file, given)
+    if output.is_dir():
+        raise OptionError(f"cannot write {output}: it is a folder.")
+    if not output.absolute().parent.is_dir():
+        raise OptionError(f"cannot write {output}: the folder {output.parent} does not exist.")
+    if not os.access(output.absolute().parent, os.W_OK | os.X_OK):
+        raise OptionError(f"cannot write {output}: its folder is read-only.")

@@ -1,0 +1,49 @@
+"""How far rounding may move each element of the outputs, for a script that has no oracle."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from onnx_assay.core.dtypes import Data
+from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
+from onnx_assay.diagnosis.diagnosing import Example
+from onnx_assay.operators import from_value, plan_of
+from onnx_assay.oracle import UNKNOWN, NoisyReading, Tolerance, TolerantWalk, feeds_of
+from onnx_assay.oracle.scoring import elements_of
+from onnx_assay.oracle.tolerance import LAST_APPEAL
+
+
+def outputs_and_allowances(example: Example) -> tuple[Mapping[str, Any], list[Data]]:
+    """The right outputs, and an array for each tensor in them. Infinity allows any value."""
+    if example.inputs is None:
+        return {}, []
+    plan, tolerance = plan_of(example.model), example.tolerance
+    walk = TolerantWalk(NoisyReading(LAST_APPEAL, tolerance))
+    values = walk.run(plan, feeds_of(plan, example.inputs))
+    known = {name: value for name, value in values.items() if value is not UNKNOWN}
+    allowances = [_allowance(x, tolerance) for value in known.values() for x in _tensors(value)]
+    return {name: from_value(value) for name, value in known.items()}, allowances
+
+
+def _tensors(value: Value | None) -> Iterator[Array]:
+    if isinstance(value, Maybe):
+        yield from _tensors(value.content)
+    elif isinstance(value, TensorList):
+        yield from (tensor for item in value.items for tensor in _tensors(item))
+    elif value is not None:
+        yield cast(Array, value.values if isinstance(value, Table) else value)
+
+
+def _allowance(tensor: Array, tolerance: Tolerance) -> Data:
+    if getattr(tensor, "unordered", None) is not None:
+        return np.full(tensor.data.shape, np.inf)
+    with np.errstate(all="ignore"):
+        found = elements_of(tensor, np.arange(tensor.data.size), LAST_APPEAL, tolerance)
+        allowed = found.sigma * (LAST_APPEAL.threshold if tensor.dtype.is_continuous else 2)
+        if tensor.dtype.is_float or tensor.dtype.is_integer:
+            size = np.nan_to_num(np.abs(found.exact.astype(np.float64)), posinf=0)
+            allowed = allowed + tolerance.atol + tolerance.rtol * size
+    # The script asks for less than this, so that 0 tells apart integers that are one float.
+    allowed = np.where(allowed > 0, np.nextafter(allowed, np.inf), 0)
+    return np.where(found.open, np.inf, allowed).reshape(tensor.data.shape)
