@@ -80,6 +80,9 @@ class Search:
             if recipe is Recipe.SPECIAL and not self._heeds_specials():
                 continue
             sizes = self._wish(turn + 7 * (draw // len(_ROUND)))
+            if recipe is Recipe.STRUCTURED:  # A size that had to grow is now the least that works.
+                grown = {a: 2 * n for a, n in self._base.sizes.items() if n > 4 * self._wish(0)[a]}
+                sizes |= grown if 2 * work < _WORK else {}
             if found := self._attempt(Draft(sizes, recipe, draw=draw)):
                 made, work = made + 1, work + found[1].work
                 yield self._trial(*found)

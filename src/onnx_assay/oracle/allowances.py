@@ -17,6 +17,7 @@ from onnx_assay.oracle.tolerance import Tolerance
 def scaled(y: Array, relative: Data | float, absolute: Data | float, tolerance: Tolerance) -> Data:
     """`u·(relative·|y| + absolute)`, and what is lost where a tiny result is flushed to zero."""
     roundoff, size = tolerance.roundoff(y.dtype), np.abs(stored(y))
+    size = np.minimum(size, np.finfo(size.dtype).max)  # An overflow is not exact.
     error = size * np.asarray(roundoff * relative, size.dtype)
     # A zero stays a zero, or the square root of one would be NaN in half of the lanes.
     error += np.minimum(size, tolerance.underflow(y.dtype))

@@ -1,6 +1,6 @@
 """A noisy walk that judges each value a subject shows, and goes on from the subject's copy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -14,7 +14,7 @@ from onnx_assay.oracle.gaps import UNKNOWN, TolerantWalk
 from onnx_assay.oracle.judging import Judgement, judge
 from onnx_assay.oracle.lanes import Noisy, finite_part, is_crisp
 from onnx_assay.oracle.noisy import NoisyReading
-from onnx_assay.oracle.tolerance import COARSEST, Stage, Tolerance
+from onnx_assay.oracle.tolerance import COARSEST, QUICK, Stage, Tolerance
 
 # A value that could not be judged finely is no anchor, or a defect in it would be taken for right.
 # After this many in a row one is taken all the same, so that the layers behind it are judged.
@@ -50,10 +50,14 @@ class AnchoredWalk(TolerantWalk):
         shown: Mapping[str, Any],
         *,
         given: Mapping[str, DType | None],
+        hidden: Container[str] = (),
         sceptical: bool = False,
     ) -> None:
         super().__init__(NoisyReading(stage, tolerance))
         self._shown, self._given, self._sceptical = shown, given, sceptical
+        self._hidden = hidden
+        self.renamed: set[str] = set()
+        """Values that are shown with what the next node makes of them, as after a fusion."""
         self.judgements: dict[str, Judgement] = {}
         self.pasts: dict[str, Past] = {}
         """Of each value as it was judged."""
@@ -76,10 +80,15 @@ class AnchoredWalk(TolerantWalk):
         if scope.parent is not None:
             return results
         past, results = self._past_of(step), list(results)
+        if self._sceptical and results[0] is not None and results[0] is not UNKNOWN:
+            for name in past.odd.intersection(step.inputs):
+                found = judge(results[0], self._shown[name], QUICK, self.reading.tolerance)
+                if not found.mismatch and (found.resolution or 0) <= COARSEST:
+                    self.renamed.add(name)
         for index, name in enumerate(step.outputs):
             if name and past is not _CLEAN:
                 self.pasts[name] = past
-            if name and name in self._shown:
+            if name and name in self._shown and name not in self._hidden:
                 results[index] = self._meet(name, cast(Value, results[index]), past)
         return results
 
@@ -95,7 +104,7 @@ class AnchoredWalk(TolerantWalk):
             next(filter(None, (past.doubt for past in pasts)), own),
             reading.drew or any(past.drawn for past in pasts),
             max((self.pasts[n].passed_over + (n in self.judgements) for n in names), default=0),
-            frozenset(odd).union(*(past.odd for past in pasts)),
+            frozenset(odd).union(*(past.odd for past in pasts)) if self._sceptical else frozenset(),
         )
         reading.doubt, reading.drew = None, False
         return past

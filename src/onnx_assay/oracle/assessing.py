@@ -22,7 +22,7 @@ from onnx_assay.oracle.tolerance import (
     Tolerance,
 )
 
-_GROSS = 0.01  # A relative error that a moved scale or transpose makes, and a wrong epsilon not.
+_FUSED = (10, 3)  # Nodes that one kernel may stand for. Fewer are tried where noise blinds more.
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,19 @@ class Oracle:
         self._walks: dict[Any, tuple[AnchoredWalk, dict[str, Value]]] = {}
 
     def assess(
-        self, outputs: Mapping[str, Any], shown: Mapping[str, Any] | None = None
+        self,
+        outputs: Mapping[str, Any],
+        shown: Mapping[str, Any] | None = None,
+        *,
+        aside: bool = False,
     ) -> Assessment:
-        """Raises NodeError if the model does not accept the inputs."""
+        """Raises NodeError if the model does not accept the inputs.
+
+        With `aside`, a shown value may have been computed only to be shown, beside a fused kernel
+        that never reads it.
+        """
         if shown is not None:
-            anchored = self._assess_anchored(ChainMap(dict(outputs), shown))  # type: ignore[arg-type]
+            anchored = self._assess_anchored(ChainMap(dict(outputs), shown), aside)  # type: ignore[arg-type]
             if anchored is not None:
                 return anchored
         quick = self._alone(QUICK, self.plan.outputs, outputs)
@@ -110,10 +118,11 @@ class Oracle:
         shown: Mapping[str, Any],
         given: Mapping[str, DType | None],
         *,
+        hidden: Collection[str] = (),
         sceptical: bool = False,
     ) -> tuple[_Look, bool]:
         """Also says whether the walk reached its end. A wrong anchor can make a node invalid."""
-        walk = AnchoredWalk(stage, self.tolerance, shown, given=given, sceptical=sceptical)
+        walk = AnchoredWalk(stage, self.tolerance, shown, given=given, hidden=hidden, sceptical=sceptical)
         try:
             values = walk.run(self.plan.cone(names, given), feeds_of(self.plan, self.inputs))
         except (NodeError, LimitError):
@@ -123,7 +132,7 @@ class Oracle:
                 walk.judgements[name] = judge(value, shown[name], stage, self.tolerance)
         return _Look(walk, walk.judgements), True
 
-    def _assess_anchored(self, shown: Mapping[str, Any]) -> Assessment | None:
+    def _assess_anchored(self, shown: Mapping[str, Any], aside: bool) -> Assessment | None:
         quick, complete = self._anchored(QUICK, self.plan.outputs, shown, {})
         given = quick.walk.anchored
         final = self._convict(
@@ -131,13 +140,18 @@ class Oracle:
             self._flagged(quick),
             lambda stage, names: self._anchored(stage, names, shown, given)[0],
         )
+        for fault in _faults(final) if aside else ():
+            appeal = self._from_further_back(fault, shown, given)
+            if appeal is None:
+                break
+            final[fault.name] = appeal
         faults = _faults(final)
         outputs = [fault for fault in faults if fault.name in self.plan.outputs]
         if len(outputs) < len(faults):
             after = self.plan.downstream(fault.name for fault in faults)
             before = {name: dtype for name, dtype in given.items() if name not in after}
             second, _ = self._anchored(QUICK, self.plan.outputs, shown, before, sceptical=True)
-            faults = [fault for fault in faults if self._stands(fault, second)]
+            faults = self._standing(faults, second)
             outputs = [
                 Fault(name, found.mismatch, found.score)
                 for name in self.plan.outputs
@@ -148,6 +162,25 @@ class Oracle:
         if not faults and not complete:
             return None
         return self._conclude(quick, final, faults[:1], outputs[:1] if faults else [])
+
+    def _from_further_back(
+        self, fault: Fault, shown: Mapping[str, Any], given: Mapping[str, DType | None]
+    ) -> tuple[Judgement, Past] | None:
+        """A pass for a value that follows from earlier anchors, if not from the nearest ones."""
+        for depth in _FUSED if fault.mismatch.symptom == "value" else ():
+            near, edge = set[str](), {fault.name}
+            for _ in range(depth):
+                steps = (self.plan.producers[n] for n in edge if n in self.plan.producers)
+                edge = {name for step in steps for name in step.reads} - near
+                near |= edge
+            far = {name: dtype for name, dtype in given.items() if name not in near}
+            look, _ = self._anchored(CONVICTION, [fault.name], shown, far, hidden=near)
+            found = look.judgements.get(fault.name)
+            if found is None or found.mismatch:
+                break
+            if not _is_coarse(found):
+                return found, look.past(fault.name)
+        return None
 
     def _flagged(self, look: _Look) -> list[str]:
         """An inner value of another shape or type has only kept its name."""
@@ -186,26 +219,23 @@ class Oracle:
             ]
         return final
 
-    def _stands(self, fault: Fault, second: _Look) -> bool:
-        """Whether a value is wrong, and has not just changed its meaning or followed one that has.
+    def _standing(self, faults: list[Fault], second: _Look) -> list[Fault]:
+        """Leave out values that have only changed their meaning, and those that they misled.
 
         A tool may keep a value's name while it moves a scale or a transpose past it. The later
-        values are then the right ones.
+        values then follow from the right one, and not from the one shown.
         """
-        own = second.judgements.get(fault.name)
-        if own is None:
-            return True
-        if own.mismatch is None:
-            return not second.past(fault.name).odd or _is_coarse(own)
-        if fault.mismatch.relative < _GROSS:
-            return True
+        cleared, excused = set(), set(second.walk.renamed)
+        for fault in faults:
+            own, odd = second.judgements.get(fault.name), second.past(fault.name).odd
+            if own is not None and odd and not own.mismatch and not _is_coarse(own):
+                cleared.add(fault.name)
+                excused |= odd
         for name in self.plan.outputs:
             found = second.judgements.get(name)
-            if found is None or name == fault.name:
-                return True
-            if fault.name in second.past(name).odd and (found.mismatch or _is_coarse(found)):
-                return True
-        return False
+            if found is None or found.mismatch or _is_coarse(found):
+                excused -= {name, *second.past(name).odd}
+        return [fault for fault in faults if fault.name not in cleared | excused]
 
     def _conclude(
         self,

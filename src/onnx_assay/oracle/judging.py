@@ -15,7 +15,6 @@ from onnx_assay.oracle.scoring import (
     Elements,
     elements_of,
     resolution_of,
-    root_mean_square,
     scores,
     unequal,
 )
@@ -37,8 +36,6 @@ class Mismatch:
     """How far that element could have been off."""
     wrong: int = 0
     total: int = 0
-    relative: float = math.inf
-    """The size of the whole error against the size of the tensor."""
     wrong_elements: Data | None = None
     """A mask in the tensor's shape."""
 
@@ -134,17 +131,16 @@ def _judge_tensor(
     suspects = _suspects(tensor, seen, stage, tolerance)
     if not len(suspects) and not isinstance(tensor, Noisy) and not continuous:
         return Judgement(resolution=0.0 if size else None)
+    score, found = scores(tensor, seen, sample, stage, tolerance)
     if stride == 1:
-        score, found = scores(tensor, seen, sample, stage, tolerance)
         blocks = [(suspects, score[suspects], found.open[suspects])]
     else:
-        score, found = scores(tensor, seen, sample, stage, tolerance)
         blocks = []
         for start in range(0, len(suspects), _BLOCK):
             places = suspects[start : start + _BLOCK]
             some, held = scores(tensor, seen, places, stage, tolerance)
             blocks.append((places, some, held.open))
-    resolution = resolution_of(found, continuous)
+    resolution = resolution_of(found, tensor.dtype, tolerance)
     worst = max([float(score.max(initial=0)), *(float(z.max(initial=0)) for _, z, _ in blocks)])
     excused = sum(int(unbounded.sum()) for _, _, unbounded in blocks)
     if worst <= stage.threshold:
@@ -189,16 +185,11 @@ def _describe(
     index = tuple(int(i) for i in np.unravel_index(at, seen.shape))
     mask = np.zeros(seen.size, bool)
     mask[wrong] = True
-    allowed, relative = None, math.inf
-    if tensor.dtype.is_continuous:
-        allowed = stage.threshold * float(there.sigma[0])
-        exact, other = tensor.data.ravel()[wrong], seen.ravel()[wrong]
-        if np.isfinite(exact).all() and np.isfinite(other).all() and exact.any():
-            relative = root_mean_square(other - exact) / root_mean_square(exact)
+    allowed = stage.threshold * float(there.sigma[0]) if tensor.dtype.is_continuous else None
     texts = _apart(seen[index], tensor.data[index], tensor.dtype)
     place += shape_text(index) if index else ""
     return Mismatch(
-        "value", place, *texts, allowed, len(wrong), seen.size, relative, mask.reshape(seen.shape)
+        "value", place, *texts, allowed, len(wrong), seen.size, mask.reshape(seen.shape)
     )
 
 

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_assay.core.dtypes import BOOL, Data
+from onnx_assay.core.dtypes import BOOL, Data, DType
 from onnx_assay.core.tensor import Array
 from onnx_assay.oracle.lanes import Noisy, spread
 from onnx_assay.oracle.tolerance import CONVICTION, Stage, Tolerance
 
 _NEIGHBOURS = np.arange(-4, 5)
-_UNRELATED = 1e5  # A neighbour this much noisier is another kind of value, such as a mask.
+# A neighbour whose noise is this share of an element's size is another kind of value: a mask, or
+# one that lies on a step.
+_UNRELATED = 0.01
 _JUMP = 1024  # In units of roundoff: a lane further off than this took another choice.
 
 
@@ -100,7 +102,8 @@ def scores(
     if not stage.thorough:
         again = np.flatnonzero(np.isfinite(score) & (score > stage.threshold))
         # Pooling raises sigma by a bounded factor, so it cannot save a far higher score.
-        if len(again) and score.max() < stage.threshold * _UNRELATED:
+        most = _UNRELATED / tolerance.roundoff(dtype)
+        if len(again) and score.max() < stage.threshold * most:
             sigma = found.sigma[again]
             score[again] *= sigma / _pooled(tensor, places[again], sigma, stage, tolerance)
     return score, found
@@ -111,17 +114,17 @@ def _pooled(tensor: Array, places: Data, sigma: Data, stage: Stage, tolerance: T
     around = np.clip(places + _NEIGHBOURS[:, None], 0, tensor.data.size - 1)
     needed, back = np.unique(around, return_inverse=True)
     ratios = elements_of(tensor, needed, stage, tolerance).sigma[back.reshape(around.shape)] / sigma
-    ratios = np.where(ratios < _UNRELATED, ratios, 1)
+    ratios = np.where(ratios < _UNRELATED / tolerance.roundoff(tensor.dtype), ratios, 1)
     return np.asarray(sigma * np.maximum(1, np.sqrt(np.square(ratios).mean(axis=0))))
 
 
-def resolution_of(found: Elements, continuous: bool) -> float | None:
+def resolution_of(found: Elements, dtype: DType, tolerance: Tolerance) -> float | None:
     """The smallest relative defect that would show. None where the values cannot show one."""
     judged = ~found.open | (found.sigma > 0)
     if not judged.any():
         return np.inf if len(judged) else None
     exact, sigma = found.exact[judged], found.sigma[judged]
-    if not continuous:
+    if not dtype.is_continuous:
         if not sigma.any():
             return 0.0
         numeric = exact.dtype.kind in "iuf"
@@ -132,7 +135,7 @@ def resolution_of(found: Elements, continuous: bool) -> float | None:
     if size:
         return CONVICTION.threshold * noise / size
     # Zeros that no lane leaves are right, and tell nothing of how other values would fare.
-    return None if sigma.min(initial=0) == sigma.max(initial=0) or not found.lanes.any() else np.inf
+    return None if noise <= 2 * tolerance.underflow(dtype) else np.inf
 
 
 def root_mean_square(values: Data) -> float:

@@ -31,13 +31,14 @@ def run_trial(
         return Seen(oracle.assess(outputs))
     shown = runtime.observe(model, oracle.inputs)
     if shown is not None and identical(outputs, shown):
-        return Seen(oracle.assess(outputs, shown))
+        return Seen(oracle.assess(outputs, shown, aside=runtime.shows_aside))
     draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
     if shown is not None and draws:
         # Each run draws anew, so the observed one stands for the other where a draw reaches.
         drawn = plan.downstream(name for step in draws for name in step.outputs)
         if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
-            return Seen(oracle.assess({name: shown[name] for name in outputs}, shown))
+            observed = {name: shown[name] for name in outputs}
+            return Seen(oracle.assess(observed, shown, aside=runtime.shows_aside))
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
     warning = f"only the outputs were judged, because {why}"
     return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,))

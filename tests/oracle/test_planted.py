@@ -1,0 +1,51 @@
+"""An allowance that is too wide passes everything in silence. These would tell."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import onnx_assay as assay
+from benchmarks.real_models import fetch
+from onnx_assay import models
+from tests.oracle.planted import DEFECTS, Faulty
+
+pytestmark = pytest.mark.real_models
+planted = pytest.mark.parametrize("defect", DEFECTS, ids=lambda d: f"{d.model}: {d.what}")
+
+
+@cache
+def real(name):
+    return models.load(fetch(name))
+
+
+@planted
+def test_a_defect_in_a_runtime_is_caught_at_its_node(defect):
+    source = real(defect.model)
+    changed, node = defect.plant(source.proto)
+    (result,) = assay.check(source, [Faulty(changed)], diagnose=False).results
+    assert result.verdict == "differs"
+    assert result.first.name in node.output
+
+
+@planted
+def test_a_defect_in_a_second_model_differs_at_its_node(defect):
+    source = real(defect.model)
+    changed, node = defect.plant(source.proto)
+    (result,) = assay.compare(source, changed, diagnose=False).results
+    assert result.verdict == "differs"
+    assert node.output[0] in [output for found in result.nodes for output in found.outputs]
+
+
+@pytest.mark.parametrize("name", ["ocr-detector", "voice"])
+def test_outputs_replaced_by_zeros_are_caught(name):
+    runtime = Faulty(real(name).proto, np.zeros_like)
+    (result,) = assay.check(real(name), [runtime], diagnose=False).results
+    assert (result.verdict, result.output.seen) == ("differs", "0")
+
+
+@pytest.mark.parametrize("name", ["minilm", "ocr-classifier", "ocr-detector", "voice"])
+def test_the_runtime_with_no_defect_passes(name):
+    (result,) = assay.check(real(name), trials=3).results
+    assert result.verdict == "same"
+    assert result.resolution < 1e-3
