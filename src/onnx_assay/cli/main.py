@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from onnx_assay import __version__
-from onnx_assay.cli import inspecting, verifying
+from onnx_assay.cli import fuzz, inspecting, verifying
 
 _EPILOG = """\b
 Examples:
@@ -50,5 +50,5 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-for command in (*verifying.COMMANDS, *inspecting.COMMANDS):
+for command in (*verifying.COMMANDS, *inspecting.COMMANDS, fuzz.fuzz):
     main.add_command(command)

@@ -22,6 +22,7 @@ from onnx_assay.fuzz.generation.patterns import PATTERNS
 from onnx_assay.fuzz.generation.pieces import add_piece, opset_of
 from onnx_assay.fuzz.generation.signatures import operators_of
 from onnx_assay.fuzz.generation.vetting import Rejected
+from onnx_assay.inputs import Trial
 from onnx_assay.models import all_nodes
 from onnx_assay.operators.plan import NEWEST_OPSETS
 
@@ -43,6 +44,10 @@ class Generated:
     operators: frozenset[str]
     needs: frozenset[str]
     """What a tool must support to run it: its opset, and each operator in its types."""
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [Trial(self.inputs, "the generated inputs")]
 
 
 @dataclass(frozen=True)

@@ -103,9 +103,9 @@ def change_constant(draft: Draft, node: NodeProto) -> None:
         factor, shift = draft.pick((2, 0), (-1, 0), (1, 1), (0, 0), (0, 1), (1.02, 0), (1, 0.004))
         content[where] = content[where] * factor + shift
     else:
-        options = draft.pick(0, 1, 2, -1, -2), draft.pick(1, -1)
         content = content.astype(np.int64)
-        content[where] = options[0] if draft.chance(0.5) else content[where] // 1 + options[1]
+        near = content[where].clip(-(2**62), 2**62) + draft.pick(1, -1)
+        content[where] = near if draft.chance(0.5) else draft.pick(0, 1, 2, -1, -2)
     _replace(draft, node, place, content)
 
 
@@ -129,6 +129,8 @@ def change_constant_shape(draft: Draft, node: NodeProto) -> None:
 
 def feed_constant(draft: Draft, node: NodeProto) -> None:
     place, old = _operand(draft, node, constant=True)
+    if node.op_type == "Reshape" and place:
+        raise Rejected("the result's rank may leave this input one meaning, and a tool may drop it")
     node.input[place] = draft.hold(old.value.declared(), "x", draft.inputs).name
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from onnx import TensorProto, defs
 
@@ -58,7 +58,7 @@ def signature(operator: str, opset: int) -> Signature | None:
         return None
     inputs, outputs = (tuple(map(_formal, side)) for side in (schema.inputs, schema.outputs))
     attributes = {
-        name: Attribute(attribute.type.value, attribute.required)
+        name: Attribute(int(cast(Any, attribute.type)), attribute.required)
         for name, attribute in sorted(schema.attributes.items())
     }
     return Signature(schema, inputs, outputs, attributes)

@@ -85,7 +85,8 @@ def negative_axis_in_an_old_opset(step: Step, operands: _Operands) -> bool:
 @_form_of("Gather", "Scatter", "OneHot", "Slice")
 def negative_position_in_an_old_opset(step: Step, operands: _Operands) -> bool:
     positions = operands.get({"OneHot": 0, "Slice": 3}.get(step.node.op_type, 1))
-    return step.opset < _NEGATIVES_CAME and positions is not None and (positions.data < 0).any()
+    negative = positions is not None and bool((positions.data < 0).any())
+    return negative and step.opset < _NEGATIVES_CAME
 
 
 @_form_of("Clip")
@@ -121,8 +122,31 @@ def same_padding_that_would_be_negative(step: Step, operands: _Operands) -> bool
     )
 
 
-@_form_of("ImageDecoder")
-def bytes_that_are_no_image(step: Step, operands: _Operands) -> bool:
+@_form_of("Pad")
+def copying_from_too_little(step: Step, operands: _Operands) -> bool:
+    """The text does not say whether cropping comes first, or what one element reflects to."""
+    mode, x = step.attributes.get("mode"), operands[0].data
+    pads = operands[1].data.tolist() if 1 in operands else step.attributes["pads"]
+    crops, lone = min(pads, default=0) < 0, mode == "reflect" and 1 in x.shape and any(pads)
+    return mode != "constant" and (crops or lone or not x.size)
+
+
+@_form_of("ConvInteger", "MatMulInteger", "QLinear")
+def scale_or_zero_point_of_a_higher_rank(step: Step, operands: _Operands) -> bool:
+    factors = (0, 3) if step.node.op_type.startswith("QLinear") else (0, 1)
+    return any(x.rank > 1 for place, x in operands.items() if place not in factors)
+
+
+@_form_of("RNN", "GRU", "LSTM")
+def padded_steps_or_clipped_cell(step: Step, operands: _Operands) -> bool:
+    """The text says neither what Y holds past a sequence's end, nor if `clip` bounds the cell."""
+    steps = operands[0].data.shape[step.attributes.get("layout", 0)]
+    padded = 4 in operands and (operands[4].data < steps).any()
+    return padded or (step.node.op_type == "LSTM" and step.attributes.get("clip") is not None)
+
+
+@_form_of("ImageDecoder", "MelWeightMatrix")
+def operands_that_mean_nothing(step: Step, operands: _Operands) -> bool:
     return True
 
 

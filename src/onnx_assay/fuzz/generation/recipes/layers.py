@@ -148,12 +148,11 @@ def _recurrent(gates: int, draft: Draft, x: Named) -> Proposal:
     layout = int(draft.opset >= 14 and draft.chance(0.1))
     steps, batch = x.shape[layout], x.shape[1 - layout]
     state = (batch, ways, hidden) if layout else (ways, batch, hidden)
-    lengths = draft.numbers.integers(1, max(steps, 1) + 1, batch)
     return {
         "W": draft.weights((ways, gates * hidden, x.shape[2]), x.dtype, "unit"),
         "R": draft.weights((ways, gates * hidden, hidden), x.dtype, "unit"),
         "B": maybe(draft, (ways, 2 * gates * hidden), x),
-        "sequence_lens": draft.given(lengths, INT32) if draft.chance(0.3) else None,
+        "sequence_lens": draft.given([steps] * batch, INT32) if draft.chance(0.2) else None,
         "initial_h": maybe(draft, state, x),
         "initial_c": maybe(draft, state, x),
         "P": maybe(draft, (ways, 3 * hidden), x),

@@ -1,0 +1,100 @@
+"""A defect that a campaign keeps: confirmed again, diagnosed, shrunk and named."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import onnx
+
+from onnx_assay import models
+from onnx_assay.checks import Result, subject_result
+from onnx_assay.checks.results import nodes_of
+from onnx_assay.core.dtypes import FLOAT32, FLOAT64
+from onnx_assay.diagnosis import Example, diagnose, reproducer_files
+from onnx_assay.fuzz.generation import Generated
+from onnx_assay.fuzz.generation.unsettled import has_unsettled_form
+from onnx_assay.operators import plan_of
+from onnx_assay.oracle import Tolerance
+from onnx_assay.trials import Outcome, Subject, examine
+
+NARROWS_DOUBLES = "doubles in float32"
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Finding:
+    result: Result
+    tool: str
+    """The subject, or the guilty link of a chain."""
+    operators: tuple[str, ...]
+    """Those of the smallest model."""
+    sign: str
+    """What it looked like before the diagnosis."""
+
+    @property
+    def name(self) -> str:
+        """Its identity, fit for a folder: the subject, symptom, passes and operators."""
+        parts = [self.tool, str(self.result.symptom), *sorted(self.result.passes), *self.operators]
+        words = "-".join(re.findall(r"[A-Za-z0-9_]+", " ".join(parts)))
+        return f"{words[:_LONGEST_NAME]}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:6]}"
+
+
+@dataclass(frozen=True)
+class Filed:
+    finding: Finding
+    files: Mapping[str, bytes]
+    """The reproducer, by paths within its folder."""
+
+
+def sign_of(outcome: Outcome, generated: Generated) -> str:
+    """The part of a defect's appearance that is the same from one model to the next."""
+    if outcome.first is None:
+        # Names and numbers go, and so does what a runtime says of the node that it was running.
+        text = outcome.message.rpartition("Status Message:")[2].partition(";")[0]
+        return " ".join(re.sub(r"'[^']*'|\[[^\]]*\]|\{[^}]*\}|\S*\d\S*", " ", text).split())[:200]
+    assert outcome.model is not None and outcome.link is not None and outcome.trial is not None
+    if outcome.symptom == "value" and any(FLOAT64.name in need for need in generated.needs):
+        lenient = Tolerance(precision=FLOAT32)
+        if not examine(outcome.model, outcome.link, [outcome.trial], lenient).is_defect:
+            return NARROWS_DOUBLES
+    return outcome.nodes[-1].op_type if outcome.nodes else ""
+
+
+def confirmed(outcome: Outcome, generated: Generated, subject: Subject) -> Outcome | None:
+    """The defect seen a second time, and from inside, which tells where it starts."""
+    again = examine(models.load(generated.model), subject, generated.trials)
+    return again if again.is_defect and again.verdict == outcome.verdict else None
+
+
+def investigate(outcome: Outcome, generated: Generated, subject: Subject, sign: str) -> Filed:
+    assert outcome.link is not None and outcome.model is not None
+    diagnosis = diagnose(outcome, trials=generated.trials)
+    smallest = diagnosis.smallest
+    steps = plan_of(smallest.model).all_steps()
+    nodes = [step.node for step in steps if step.node.op_type != "Constant"]
+    operators = {node.op_type for node in nodes} or {"Constant"}
+    if smallest.model is not outcome.model and not _is_beyond_dispute(smallest):
+        warning = "it is not shrunk, since the smaller model is one that a tool may refuse"
+        whole = Example(outcome.model, (outcome.trial or generated.trials[0]).inputs, outcome)
+        diagnosis = replace(diagnosis, smallest=whole, warnings=(*diagnosis.warnings, warning))
+    result = subject_result(subject, diagnosis.smallest.outcome, diagnosis)
+    if diagnosis.smallest is smallest:
+        result = replace(result, nodes=nodes_of(nodes, smallest.model))
+    result = replace(result, seed=generated.seed, inputs=None)
+    finding = Finding(result, outcome.link.spec, tuple(sorted(operators)), sign)
+    return Filed(finding, reproducer_files(diagnosis))
+
+
+def passes_checker(model: onnx.ModelProto) -> bool:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
+    return True
+
+
+def _is_beyond_dispute(example: Example) -> bool:
+    """The shrinker keeps to what the rules accept, which is a little more than the text says."""
+    model = example.model
+    return passes_checker(model.proto) and not has_unsettled_form(model, example.inputs or {})

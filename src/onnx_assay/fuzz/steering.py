@@ -1,0 +1,93 @@
+"""What a campaign has learned, and how that decides which seeds and models come next."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from onnx_assay.checks import Coverage
+from onnx_assay.fuzz.generation import Generator
+from onnx_assay.fuzz.searching import Attempt
+
+SEEDS_APART = 10**9
+"""Between the first seeds of two campaigns whose `--seed` differs by one."""
+_LEAST_SHARE = 0.3  # Of its seeds, for a theme that has brought nothing new.
+_PATIENCE = 10  # Tries for each unit of a theme's weight, before its record counts.
+_REFUSALS = 3
+_STILL_NEW = 2  # Times that a pass has fired.
+
+
+@dataclass
+class Knowledge:
+    """It is stored with the campaign, so that a resumed one goes on where it was."""
+
+    next_seed: int = 0
+    pending: tuple[int, ...] = ()
+    """Seeds that were handed out and have not come back."""
+    models: int = 0
+    seconds: float = 0.0
+    errors: int = 0
+    operators: dict[str, int] = field(default_factory=dict)
+    passes: dict[str, dict[str, int]] = field(default_factory=dict)
+    verdicts: dict[str, dict[str, int]] = field(default_factory=dict)
+    tries: dict[str, int] = field(default_factory=dict)
+    news: dict[str, int] = field(default_factory=dict)
+    """By theme, how many models were tried, and how many new passes and findings they brought."""
+    refusals: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By subject and need, how many models with it were unsupported. It is 0 once one has run."""
+
+    def coverage(self) -> Coverage:
+        operators = dict(sorted(self.operators.items()))
+        return Coverage(self.models, round(self.seconds, 1), operators, self.passes, self.verdicts)
+
+    def draw_seeds(self, generator: Generator, count: int) -> list[int]:
+        """The next seeds, passing over some of those whose theme has gone quiet."""
+        rates = {
+            theme: (2 * self.news.get(theme, 0) + weight)
+            / (self.tries.get(theme, 0) + _PATIENCE * weight)
+            for theme, weight in generator.themes.items()
+        }
+        seeds, best = list[int](), max(rates.values())
+        while len(seeds) < count:
+            seed, self.next_seed = self.next_seed, self.next_seed + 1
+            share = max(rates[generator.theme(seed)] / best, _LEAST_SHARE)
+            if random.Random(f"turn {seed}").random() < share:
+                seeds.append(seed)
+        self.pending += tuple(seeds)
+        return seeds
+
+    def avoided(self) -> dict[str, frozenset[str]]:
+        return {
+            subject: frozenset(need for need, count in counts.items() if count >= _REFUSALS)
+            for subject, counts in self.refusals.items()
+        }
+
+    def finish(self, seed: int) -> None:
+        self.pending = tuple(other for other in self.pending if other != seed)
+
+    def learn(self, attempt: Attempt, new_findings: int) -> None:
+        self.finish(attempt.seed)
+        self.errors += len(attempt.errors)
+        if not attempt.verdicts:
+            return
+        self.models += 1
+        _count(self.operators, attempt.operators)
+        _count(self.tries, [attempt.theme])
+        _count(self.news, [attempt.theme] * new_findings)
+        for subject, verdict in attempt.verdicts.items():
+            _count(self.verdicts.setdefault(subject, {}), [verdict])
+            refusals = self.refusals.setdefault(subject, {})
+            if verdict == "unsupported":
+                _count(refusals, [need for need in attempt.needs if refusals.get(need) != 0])
+            elif verdict in ("same", "proved", "differs"):
+                refusals.update(dict.fromkeys(attempt.needs, 0))
+        guilty = [(x.finding.result.subject, x.finding.result.passes) for x in attempt.findings]
+        for subject, names in (*attempt.passes.items(), *guilty):
+            counts = self.passes.setdefault(subject, {})
+            _count(self.news, [attempt.theme for x in names if counts.get(x, 0) < _STILL_NEW])
+            _count(counts, names)
+
+
+def _count(counts: dict[str, int], names: Iterable[str]) -> None:
+    for name, more in Counter(names).items():
+        counts[name] = counts.get(name, 0) + more
