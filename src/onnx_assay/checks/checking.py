@@ -65,7 +65,11 @@ def check(
             # The verdict is kept even if Ctrl-C comes during its diagnosis.
             results.append(subject_result(subject, outcome, model=loaded))
             if diagnose and outcome.is_defect:
-                found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
+                try:
+                    found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
+                except AssayError as error:
+                    results[-1] = _warned(results[-1], f"it could not be diagnosed: {error}")
+                    continue
                 results[-1] = subject_result(subject, outcome, found, model=loaded)
                 results[-1] = _with_reproducer(results[-1], found, repro)
     except KeyboardInterrupt:
@@ -120,4 +124,8 @@ def _with_reproducer(result: Result, found: diagnosis.Diagnosis, repro: Folder) 
     try:
         return replace(result, reproducer=str(diagnosis.write_reproducer(found, repro)))
     except AssayError as error:  # The finding is worth more than its folder.
-        return replace(result, warnings=(*result.warnings, f"no reproducer was written: {error}"))
+        return _warned(result, f"no reproducer was written: {error}")
+
+
+def _warned(result: Result, warning: str) -> Result:
+    return replace(result, warnings=(*result.warnings, warning))

@@ -15,7 +15,7 @@ from onnx_assay.trials import Outcome, examine
 _WORDS = 24  # Of a message. The rest is often a dump of the model or the stack.
 _GLARING = 1e4  # A score that stays above the threshold when rounding builds up unanchored.
 # A step counts for more where it takes longer: a new worker, a wait, or a large model.
-_SURCHARGES = {"crash": 5, "hang": 60}
+_FOR_A_CRASH, _FOR_A_SECOND = 5, 2
 _NODES_A_STEP, _MOST_FOR_SIZE = 50, 12
 _PATIENCE = 30.0  # Seconds that a subject gets once it has been seen to hang.
 
@@ -90,5 +90,8 @@ class Bench:
             outcome = examine(model, link, [trial] if trial else [], self.tolerance, inside=inside)
         except AssayError as refusal:
             return Outcome("inconclusive", None, str(refusal))
-        self.steps -= _SURCHARGES.get(outcome.symptom or "", 0)
+        if outcome.symptom in ("crash", "hang"):
+            self.steps -= _FOR_A_CRASH
+        if outcome.symptom == "hang" and isinstance(link.link, Remote):
+            self.steps -= round(_FOR_A_SECOND * link.link.timeout)
         return outcome

@@ -13,6 +13,7 @@ from onnx_assay.inputs import Trial
 from onnx_assay.models import Model
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Tolerance, run_as_declared
+from onnx_assay.subjects import Handle, TransformHandle
 from onnx_assay.trials import Outcome
 
 _MOST_NAMED = 32  # Nodes. More than this say nothing of where a defect is.
@@ -69,7 +70,7 @@ def diagnose(
 
     if trial is None:
         cure = cure or search(outcome, None, bench())
-        return Diagnosis(whole, (), cure, outcome.link.workaround(cure.passes))
+        return Diagnosis(whole, (), cure, _workaround(outcome.link, cure))
     warnings: list[str] = []
     shrinker = Shrinker(outcome, trial, bench(steps))
     if cure is None:
@@ -95,8 +96,16 @@ def diagnose(
         model = unnumbered(shrinker.specimen.model)
         found = replace(shrinker.outcome, model=model)
         smallest = Example(model, shrinker.specimen.inputs, found, tolerance)
-    workaround = outcome.link.workaround(cure.passes)
+    workaround = _workaround(outcome.link, cure)
     return Diagnosis(smallest, nodes if narrowed else (), cure, workaround, tuple(warnings))
+
+
+def _workaround(link: Handle, cure: Cure) -> str | None:
+    """For a transform that has no switch of its own, this project is one."""
+    line = link.workaround(cure.passes)
+    if line is None and cure.passes and isinstance(link, TransformHandle):
+        return f"onnx_assay.apply(model, {link.without(cure.passes).spec!r}, output)"
+    return line
 
 
 def _confirms(

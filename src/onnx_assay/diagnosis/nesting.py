@@ -1,12 +1,14 @@
 """Ways to get inside functions, branches and loops, and to take a node out of any graph."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
+from onnx_assay.core.errors import AssayError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Value
 from onnx_assay.diagnosis.removing import Search
@@ -78,7 +80,8 @@ def _turns(specimen: Specimen, node: NodeProto, attribute: str) -> Iterator[dict
         yield {}  # A branch that is not taken may be at fault too.
         return
     recorder = _Recorder(step.bodies[attribute])
-    recorder.run(plan.cone(names), feeds_of(plan, specimen.inputs))
+    with suppress(AssayError):
+        recorder.run(plan.cone(names), feeds_of(plan, specimen.inputs))
     for turn in recorder.turns:
         yield {name: from_value(value) for name, value in turn.items()}
 

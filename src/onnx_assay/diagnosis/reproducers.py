@@ -46,7 +46,7 @@ def reproducer_files(diagnosis: Diagnosis) -> dict[str, bytes]:
     """By their paths in the folder. Raises LimitError if the model is still over 1 GB."""
     example = diagnosis.smallest
     model, outcome, link = example.model, example.outcome, example.outcome.link
-    if sum(map(stored_bytes, all_tensors(model.proto))) > _LARGEST:
+    if any(_weight(each) > _LARGEST for each in (model, outcome.result) if each):
         raise LimitError("the smallest model that was found has over 1 GB of weights.")
     right, allowances = outputs_and_allowances(example)
     data = data_set_files(model, example.inputs or {}, right)
@@ -64,6 +64,8 @@ def reproducer_files(diagnosis: Diagnosis) -> dict[str, bytes]:
         "inputs": [type(v).__name__ for name, v in data.items() if name.startswith("input")],
         "outputs": [type(v).__name__ for name, v in data.items() if name.startswith("output")],
     }
+    if link and link.adapter and link.name == "cmd" and isinstance(link.link, Remote):
+        facts["folder"] = link.link.launch.folder  # The command may hold relative paths.
     code = link.script() if link else _READ_AFTER
     if not isinstance(link, RuntimeHandle):
         more, runtime = _of_transform(diagnosis)
@@ -83,6 +85,10 @@ def reproducer_files(diagnosis: Diagnosis) -> dict[str, bytes]:
     }
     encoded = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     return {**files, **encoded, "allowances.npz": archive.getvalue()}
+
+
+def _weight(model: Model) -> int:
+    return sum(stored_bytes(tensor) for tensor in all_tensors(model.proto) if tensor.data_type)
 
 
 def _timeout(link: RuntimeHandle | TransformHandle | None) -> float:
@@ -143,9 +149,10 @@ def refuse_folder(folder: str | os.PathLike[str]) -> None:
 
 
 def write_reproducer(diagnosis: Diagnosis, parent: str | os.PathLike[str]) -> Path:
-    """In a new folder under `parent`, named after the tool and the last node."""
+    """In a new folder under `parent`, named after the tool and its pass, or else a node."""
     link, nodes = diagnosis.smallest.outcome.link, diagnosis.nodes
-    name = "-".join([link.name if link else "compare", *(node.op_type for node in nodes[-1:])])
+    what = diagnosis.cure.passes or [node.op_type for node in nodes]
+    name = "-".join([link.name if link else "compare", *what[:1]])
     return write_files(reproducer_files(diagnosis), parent, name)
 
 

@@ -79,7 +79,8 @@ def difference(name: str, seen: Any, right: Any, allowances: Any) -> str | None:
         with np.errstate(all="ignore"):
             fine |= np.abs(seen.astype(wide) - right.astype(wide)) < allowed
     for place in np.argwhere(~np.asarray(fine))[:1]:
-        return f"{name}{place.tolist()} is {seen[tuple(place)]} and should be {right[tuple(place)]}"
+        at = tuple(place)
+        return f"{name}{place.tolist() or ''} is {seen[at]!s} and should be {right[at]!s}"
     return None
 
 
@@ -162,7 +163,8 @@ def child(facts: dict[str, Any], off: list[str]) -> int:
     except Exception as error:
         traceback.print_exc()
         problem = f"it raised {type(error).__name__}"
-    print(f"the defect stands: {problem!a}" if problem else "the defect does not show")
+    verdict = f"the defect stands: {problem}" if problem else "the defect does not show"
+    print(verdict.encode("unicode_escape").decode())
     return STANDS if problem else CURED
 
 
@@ -181,7 +183,11 @@ def main() -> int:
         print("cannot run: no workaround is known")
         return CANNOT_RUN
     if options.child:
-        return CHILD + child(facts, facts["passes"] if options.workaround else [])
+        if Path(facts.get("folder", ".")).is_dir():
+            os.chdir(facts.get("folder", "."))
+        status = child(facts, facts["passes"] if options.workaround else [])
+        sys.stdout.flush()
+        os._exit(CHILD + status)  # How the tool shuts down is not what is judged.
     # The tool runs in a process of its own, which may crash or hang.
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     command = [sys.executable, *flags, __file__, "--child", *sys.argv[1:]]

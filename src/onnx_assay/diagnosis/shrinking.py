@@ -58,9 +58,27 @@ class Shrinker:
                 nesting.enter_subgraphs(self)
                 if before is self.specimen:
                     nesting.bypass_nodes(self)
+                if before is self.specimen:
+                    self._follow_shape()
         except OutOfSteps:
             return False
         return True
+
+    def _follow_shape(self) -> None:
+        """A wrong value may follow from a wrong shape or type, which shows only on an output."""
+        specimen, original = self.specimen, self._original
+        if original.symptom != "value" or len(specimen.nodes) < 2:
+            return
+        outputs = [value.name for value in specimen.graph.output]
+        inner = [name for node in specimen.nodes for name in node.output if name not in outputs]
+        with suppress(NoCut, AssayError):
+            opened = specimen.only(specimen.nodes, [*filter(None, inner), *outputs])
+            found = self._bench.run(opened.model, opened.trial)
+            if found.first and found.symptom != "value" and found.first.name in inner:
+                self._original = found
+                removing.keep_output(self, found.first.name)
+        if self.specimen is specimen:
+            self._original = original
 
     def polish(self) -> None:
         with suppress(OutOfSteps):

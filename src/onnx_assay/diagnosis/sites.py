@@ -69,7 +69,7 @@ class Sites:
             node.doc_string = ""
 
     def left_in(self, model: Model) -> tuple[Site, ...]:
-        """Without the nodes that only give constants, unless there are no others."""
+        """Without the nodes that compute nothing, unless there are no others."""
         functions = {function_key(function): function for function in model.proto.functions}
 
         def within(body: Body, calls: tuple[str, ...]) -> Iterator[Site]:
@@ -82,12 +82,17 @@ class Sites:
                         yield from within(functions[callee(node)], site.path)
 
         sites = tuple(within(model.proto.graph, ()))
-        return tuple(site for site in sites if site.op_type != "Constant") or sites
+        return tuple(filter(_computes, sites)) or sites
 
     def holding(self, nodes: Iterable[NodeProto]) -> set[str]:
         """The numbers of the main graph's nodes that are, hold or call these of the inlined one."""
         keys = {_key((origin(node) or (node,))[0]) for node in nodes}
         return {self.root(node) for node in all_nodes(self.model.proto.graph) if _key(node) in keys}
+
+
+def _computes(site: Site) -> bool:
+    """A subgraph needs an Identity to hand a value on."""
+    return site.op_type != "Constant" and not (site.within and site.op_type == "Identity")
 
 
 def _key(node: NodeProto) -> tuple[str, ...]:
@@ -100,4 +105,6 @@ def unnumbered(model: Model) -> Model:
     for body in bodies(proto):
         for node in all_nodes(body):
             node.ClearField("doc_string")
+            if not node.name:
+                node.ClearField("name")
     return model.with_proto(proto)

@@ -15,6 +15,7 @@ from onnx_assay.operators import plan_of
 from onnx_assay.oracle import run_as_declared
 
 _SMALL = 32  # Nodes, up to which all values are computed at once.
+_MOST_FOLDED = 2**28  # Bytes of computed constants, which a cut holds in memory.
 _DRAWS = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -87,7 +88,7 @@ class Specimen:
         read = dict.fromkeys(name for node in nodes for name in reads_of(node))
         declared = {value.name: value for value in self.graph.output}
         constants = [n for n in self.graph.node if n.op_type == "Constant" and n.output[0] in read]
-        made = [name for node in (*constants, *nodes) for name in node.output if name]
+        made = dict.fromkeys(name for n in (*constants, *nodes) for name in n.output if name)
         if outputs is None:
             loose = [name for name in made if name in self._read and name not in read]
             outputs = [
@@ -96,10 +97,12 @@ class Specimen:
             ]
         if not outputs:
             raise NoCut
-        fed = [name for name in read if name in self._written and name not in {*made}]
+        fed = [name for name in read if name in self._written and name not in made]
         values = self.values([*fed, *(name for name in outputs if name not in declared)])
         settled = self._settled(static)
         fixed = [name for name in fed if name in settled and isinstance(values[name], np.ndarray)]
+        if sum(values[name].nbytes for name in fixed) > _MOST_FOLDED:
+            raise NoCut
         model = assemble(
             self.model,
             [*constants, *nodes],
