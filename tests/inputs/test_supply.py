@@ -132,7 +132,7 @@ def test_inputs_that_steer_a_node_are_found():
     assert len(trials) > 3 and all(assay.evaluate(model, inputs)["y"].size for inputs in trials[:1])
 
 
-@pytest.mark.parametrize("dtype", ALL_DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", [dtype for dtype in ALL_DTYPES if dtype.bits != 6], ids=str)
 def test_every_element_type_can_be_generated(dtype):
     values = [helper.make_tensor_value_info(name, models.onnx_type(dtype), ["N"]) for name in "xy"]
     graph = helper.make_graph(

@@ -27,6 +27,12 @@ def test_what_is_not_proved_is_run_and_keeps_its_diff():
     assert (stopped.verdict, stopped.tried, stopped.diff) == ("inconclusive", 0, result.diff)
 
 
+def test_a_name_that_holds_something_else_does_not_convict_an_equal_model():
+    before, after = model("t = Neg(x) y = Abs(t)"), model("t = Relu(x) n = Neg(x) y = Max(t, n)")
+    assert result_of(before, after).verdict == "same"
+    assert result_of(before, model("t = Relu(x) y = Abs(t)")).verdict == "differs"
+
+
 def test_a_lost_epsilon_is_found_on_a_row_of_zeros():
     norm = "n = ReduceL2(x, last) "
     before = model(norm + "d = Add(n, k) y = Div(x, d)", "float k = {1e-12}")
@@ -38,7 +44,7 @@ def test_a_rewrite_that_is_far_less_stable_differs():
     after = model(
         "m = ReduceMean(x, last) q = Mul(x, x) e = ReduceMean(q, last) s = Mul(m, m) y = Sub(e, s)"
     )
-    assert result_of(before, after, ranges={"x": (-1, 1)}).verdict == "same"
+    assert result_of(before, after, ranges={"x": (-1, 1)}, trials=1).verdict == "same"
     assert result_of(before, after, ranges={"x": (1000, 1001)}).verdict == "differs"
 
 

@@ -86,7 +86,8 @@ def test_a_node_with_no_rule_is_named_and_the_rest_is_still_judged():
 
 
 def test_a_random_operator_is_taken_from_the_subject():
-    result = result_of(unary("r = RandomNormalLike(x) y = Add(x, r)"), "ort")
+    header = '<ir_version: 10, opset_import: ["": 20]> '
+    result = result_of(header + unary("r = RandomNormalLike(x) y = Add(x, r)"), "ort")
     assert result.verdict == "same" and result.resolution < 1e-4
 
 

@@ -24,15 +24,15 @@ class Probe:
     error: NodeError | LimitError | None
     progress: int
     """How many nodes ran before the error."""
-    operands: tuple[tuple[int, ...], ...]
+    operands: tuple[tuple[int, ...], ...] = ()
     """The shapes that the failing node was given."""
-    reached: frozenset[Plan]
+    reached: frozenset[Plan] = frozenset()
     """The subgraphs that ran."""
-    work: int
+    work: int = 0
     """Roughly, nanoseconds of a run on the oracle. It is counted, so every machine agrees."""
-    left_open: bool
-    finite: bool
-    empty: bool
+    left_open: bool = False
+    finite: bool = True
+    empty: bool = False
 
     @property
     def flaws(self) -> tuple[bool, ...]:

@@ -1,7 +1,9 @@
 """The search for valid trials: which sizes and recipes, in which order, and how many."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,9 +39,11 @@ _ROUND = (
     (Recipe.SPECIAL, 0),
 )
 _WORK = 700_000_000  # For all trials of a model, in the units of `Probe.work`.
+_COSTLY = 6 * _WORK
 _FEWEST = 2
 _FIRST_SEARCH, _LATER_SEARCH = 200, 24  # Sizes tried for the first trial, and for each other.
 _EMPTY_SEARCH = 12
+_LARGEST_SOUGHT = 2**22  # Elements in all inputs.
 _SHALLOW = 24  # Nodes.
 _REDRAWS = 300  # Of inputs that steer a node, such as a shape or the bounds of a slice.
 
@@ -57,6 +61,12 @@ class Search:
         self._maker, self._pinned = maker, pinned
         self._plan = maker.flow.plan
         self._steered = any(order.use.role is Role.STEERING for order in maker.orders.values())
+        self._indices = [
+            name
+            for name, order in maker.orders.items()
+            if order.use.role is Role.INDEX and order.range is None
+        ]
+        """While sizes are sought these hold zeros, which index any table."""
         self._sized: dict[tuple[int, ...], Draft | None] = {}
         self._seen: list[dict[str, Any]] = []
         self._tries = 0
@@ -64,6 +74,7 @@ class Search:
         wish = Draft(self._wish(0))
         draft, sketch = self._fit(wish, None, _FIRST_SEARCH)
         if sketch.error is None:
+            draft = self._affordable(draft, sketch)
             maker.bound_indices(draft)
         self._base, self._normal = self._tamest(draft, (False,) * 4)
         if self._normal.error is not None:
@@ -104,6 +115,18 @@ class Search:
             if found.error is None and not found.left_open and found.finite >= self._normal.finite:
                 yield self._trial(draft, found)
 
+    def _affordable(self, draft: Draft, sketch: Probe) -> Draft:
+        """Where one trial is very costly, it has one sample."""
+        firsts = (slot.dims[0] for slot in self._maker.slots if slot.dims)
+        single = {
+            axis: 1 for axis in firsts if not isinstance(axis, int) and axis not in self._pinned
+        }
+        if sketch.work <= _COSTLY or not single:
+            return draft
+        smaller = replace(draft, sizes=draft.sizes | single)
+        zeros = dict.fromkeys(self._indices, 0)
+        return draft if self._maker.sketch(replace(smaller, fills=zeros)).error else smaller
+
     def _heeds_specials(self) -> bool:
         """In a deep network that never looks for it, a NaN only spreads and shows nothing."""
         steps = self._maker.flow.steps
@@ -119,7 +142,9 @@ class Search:
         if key not in self._sized or self._steered or keep:
             start = replace(self._base, sizes=wish.sizes, draw=wish.draw)
             fitted, sketch = self._fit(start, self._base.sizes, _LATER_SEARCH, keep or {})
-            self._sized[key] = None if sketch.error else fitted
+            self._sized[key] = (
+                None if sketch.error else fitted if keep else self._affordable(fitted, sketch)
+            )
         fitted = self._sized[key] or (None if keep else self._base)
         if fitted is None:
             return None
@@ -147,17 +172,14 @@ class Search:
     ) -> tuple[Draft, Probe]:
         """Change sizes, and the inputs that steer nodes, until a sketch gets through."""
         fixed = {*self._pinned, *(keep or ())}
-        # Zeros index any table, before its size is known.
-        zeros = {
-            name: 0
-            for name, order in self._maker.orders.items()
-            if order.use.role is Role.INDEX and order.range is None
-        }
+        if known is not None and not self._steered and draft.sizes == known:
+            return draft, self._normal
+        zeros = dict.fromkeys(self._indices, 0)
         best: tuple[Draft, Probe] | None = None
         for tame in (Tame.NOT, Tame.BELOW_ONE) if known is None else (draft.tame,):
             start = replace(draft, tame=tame, fills=zeros)
             search = SizeSearch(
-                lambda sizes, start=start: self._maker.sketch(replace(start, sizes=sizes)),  # type: ignore[misc]
+                partial(self._sketch_at, start),
                 lambda failure: self._groups(failure, fixed),
                 budget // 4 if self._steered or tame else budget,
             )
@@ -178,6 +200,14 @@ class Search:
             self._tries += 1
             best = (again, found) if _further(found, best[1]) else best
         return replace(best[0], fills={}), best[1]
+
+    def _sketch_at(self, start: Draft, sizes: Sizes) -> Probe:
+        def elements(sizes: Sizes) -> int:
+            return sum(math.prod(slot.shape(sizes)) for slot in self._maker.slots)
+
+        if elements(sizes) > max(_LARGEST_SOUGHT, 2 * elements(start.sizes)):
+            return Probe(LimitError("too large to try"), progress=-1)
+        return self._maker.sketch(replace(start, sizes=sizes))
 
     def _groups(self, failure: Probe, fixed: set[Axis]) -> list[tuple[Axis, ...]]:
         """The sizes that may be to blame: an input's later axes together, then each alone."""
@@ -213,7 +243,7 @@ class Search:
 
     def _other_branches(self) -> Iterator[Trial]:
         """Try the constants that a condition looks at, as values and as sizes."""
-        budget = max(4, min(80, _WORK // self._normal.work))
+        budget = max(4, min(80, _WORK // max(self._normal.work, 1)))
         done: set[tuple[Step, str]] = set()
         while pending := [key for key in unreached(self._plan, self.reached) if key not in done]:
             step, name = pending[0]

@@ -5,7 +5,7 @@
 `declared` runs a model as a plain runtime would, for comparing two models.
 """
 
-from onnx_assay.oracle.assessing import Assessment, Fault, Oracle
+from onnx_assay.oracle.assessing import Assessment, Fault, Oracle, Showing
 from onnx_assay.oracle.declared import DeclaredRun, first_overflow, run_as_declared
 from onnx_assay.oracle.exact import exact_outputs, feeds_of
 from onnx_assay.oracle.gaps import UNKNOWN, TolerantWalk
@@ -24,6 +24,7 @@ __all__ = [
     "Mismatch",
     "NoisyReading",
     "Oracle",
+    "Showing",
     "Tolerance",
     "TolerantWalk",
     "exact_outputs",

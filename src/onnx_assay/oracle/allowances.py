@@ -10,17 +10,17 @@ from onnx_assay.core.dtypes import FLOAT32, FLOAT64, Data, DType
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Summed
 from onnx_assay.core.tensor import Array
-from onnx_assay.oracle.lanes import stored
 from onnx_assay.oracle.tolerance import Tolerance
 
 
 def scaled(y: Array, relative: Data | float, absolute: Data | float, tolerance: Tolerance) -> Data:
     """`u·(relative·|y| + absolute)`, and what is lost where a tiny result is flushed to zero."""
-    roundoff, size = tolerance.roundoff(y.dtype), np.abs(stored(y))
-    size = np.minimum(size, np.finfo(size.dtype).max)  # An overflow is not exact.
+    roundoff, underflow = tolerance.roundoff(y.dtype), tolerance.underflow(y.dtype)
+    size = np.abs(y.data, dtype=y.dtype.storage, casting="same_kind")
     error = size * np.asarray(roundoff * relative, size.dtype)
-    # A zero stays a zero, or the square root of one would be NaN in half of the lanes.
-    error += np.minimum(size, tolerance.underflow(y.dtype))
+    if size.min(initial=np.inf) * roundoff < underflow:
+        # A zero stays a zero, or the square root of one would be NaN in half of the lanes.
+        error += np.minimum(size, underflow)
     if np.any(absolute):
         error = error + np.asarray(roundoff * np.abs(absolute), size.dtype)
     return np.asarray(error)
@@ -31,6 +31,7 @@ def rounded(y: Array, tolerance: Tolerance, *, from_crisp: bool) -> Data:
     error = scaled(y, 1.0, 0.0, tolerance)
     if not from_crisp:
         return error
+    error = np.minimum(error, np.finfo(error.dtype).max)  # An overflow is not exact.
     held = nearest(y.data, narrowest(y.dtype, tolerance)) == y.data
     return np.asarray(error * ~(held & (error > np.finfo(error.dtype).tiny) | (y.data == 0)))
 

@@ -27,6 +27,7 @@ class Past:
 
     doubt: str | None = None
     drawn: bool = False
+    """Its own node drew it at random."""
     passed_over: int = 0
     odd: frozenset[str] = field(default_factory=frozenset)
     """Shown values that failed and were not taken."""
@@ -102,7 +103,7 @@ class AnchoredWalk(TolerantWalk):
         own = reading.doubt and f"at {step.label}, {reading.doubt}"
         past = Past(
             next(filter(None, (past.doubt for past in pasts)), own),
-            reading.drew or any(past.drawn for past in pasts),
+            reading.drew,
             max((self.pasts[n].passed_over + (n in self.judgements) for n in names), default=0),
             frozenset(odd).union(*(past.odd for past in pasts)) if self._sceptical else frozenset(),
         )

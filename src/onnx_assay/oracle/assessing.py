@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from onnx_assay.core.dtypes import DType
@@ -22,7 +23,19 @@ from onnx_assay.oracle.tolerance import (
     Tolerance,
 )
 
+_MARGINAL = 200  # A quick score up to this may be cleared by more lanes.
+_GROSS = 0.01 * CONVICTION.threshold  # An error of 1%, which no lost digit or epsilon makes.
 _FUSED = (10, 3)  # Nodes that one kernel may stand for. Fewer are tried where noise blinds more.
+
+
+class Showing(Enum):
+    """How far the inner values that come with some outputs can be trusted."""
+
+    AS_RUN = auto()
+    ASIDE = auto()
+    """One may have been computed only to be shown, beside a fused kernel that never reads it."""
+    NAMESAKES = auto()
+    """They are another model's, in which a name may hold something else altogether."""
 
 
 @dataclass(frozen=True)
@@ -71,16 +84,11 @@ class Oracle:
         self,
         outputs: Mapping[str, Any],
         shown: Mapping[str, Any] | None = None,
-        *,
-        aside: bool = False,
+        showing: Showing = Showing.AS_RUN,
     ) -> Assessment:
-        """Raises NodeError if the model does not accept the inputs.
-
-        With `aside`, a shown value may have been computed only to be shown, beside a fused kernel
-        that never reads it.
-        """
+        """Raises NodeError if the model does not accept the inputs."""
         if shown is not None:
-            anchored = self._assess_anchored(ChainMap(dict(outputs), shown), aside)  # type: ignore[arg-type]
+            anchored = self._assess_anchored(ChainMap(dict(outputs), shown), showing)  # type: ignore[arg-type]
             if anchored is not None:
                 return anchored
         quick = self._alone(QUICK, self.plan.outputs, outputs)
@@ -122,7 +130,9 @@ class Oracle:
         sceptical: bool = False,
     ) -> tuple[_Look, bool]:
         """Also says whether the walk reached its end. A wrong anchor can make a node invalid."""
-        walk = AnchoredWalk(stage, self.tolerance, shown, given=given, hidden=hidden, sceptical=sceptical)
+        walk = AnchoredWalk(
+            stage, self.tolerance, shown, given=given, hidden=hidden, sceptical=sceptical
+        )
         try:
             values = walk.run(self.plan.cone(names, given), feeds_of(self.plan, self.inputs))
         except (NodeError, LimitError):
@@ -132,7 +142,7 @@ class Oracle:
                 walk.judgements[name] = judge(value, shown[name], stage, self.tolerance)
         return _Look(walk, walk.judgements), True
 
-    def _assess_anchored(self, shown: Mapping[str, Any], aside: bool) -> Assessment | None:
+    def _assess_anchored(self, shown: Mapping[str, Any], showing: Showing) -> Assessment | None:
         quick, complete = self._anchored(QUICK, self.plan.outputs, shown, {})
         given = quick.walk.anchored
         final = self._convict(
@@ -140,7 +150,7 @@ class Oracle:
             self._flagged(quick),
             lambda stage, names: self._anchored(stage, names, shown, given)[0],
         )
-        for fault in _faults(final) if aside else ():
+        for fault in _faults(final) if showing is Showing.ASIDE else ():
             appeal = self._from_further_back(fault, shown, given)
             if appeal is None:
                 break
@@ -151,7 +161,18 @@ class Oracle:
             after = self.plan.downstream(fault.name for fault in faults)
             before = {name: dtype for name, dtype in given.items() if name not in after}
             second, _ = self._anchored(QUICK, self.plan.outputs, shown, before, sceptical=True)
-            faults = self._standing(faults, second)
+            later = (second.judgements.get(fault.name, Judgement()) for fault in faults[1:])
+            if any(QUICK.threshold < found.score < _MARGINAL for found in later):
+                second, _ = self._anchored(
+                    CONVICTION, self.plan.outputs, shown, before, sceptical=True
+                )
+            faults = self._standing(faults, second, showing)
+            if not faults:  # The first walk went on from values that it should not have.
+                kept = {
+                    name: found for name, found in quick.judgements.items() if name not in after
+                }
+                second.walk.anchored |= before
+                quick, final = _Look(second.walk, kept | second.judgements), {}
             outputs = [
                 Fault(name, found.mismatch, found.score)
                 for name in self.plan.outputs
@@ -219,23 +240,30 @@ class Oracle:
             ]
         return final
 
-    def _standing(self, faults: list[Fault], second: _Look) -> list[Fault]:
+    def _standing(self, faults: list[Fault], second: _Look, showing: Showing) -> list[Fault]:
         """Leave out values that have only changed their meaning, and those that they misled.
 
         A tool may keep a value's name while it moves a scale or a transpose past it. The later
         values then follow from the right one, and not from the one shown.
         """
-        cleared, excused = set(), set(second.walk.renamed)
+        cleared, excused, namesakes = set(), set(second.walk.renamed), set()
         for fault in faults:
             own, odd = second.judgements.get(fault.name), second.past(fault.name).odd
-            if own is not None and odd and not own.mismatch and not _is_coarse(own):
-                cleared.add(fault.name)
-                excused |= odd
+            if own is not None and odd and not own.mismatch:
+                namesakes.add(fault.name)
+                if not _is_coarse(own):
+                    cleared.add(fault.name)
+                    excused |= odd
+            elif own is not None and not own.score * (own.resolution or 0) < _GROSS:
+                namesakes.add(fault.name)
         for name in self.plan.outputs:
-            found = second.judgements.get(name)
+            found, behind = second.judgements.get(name), {name, *second.past(name).odd}
             if found is None or found.mismatch or _is_coarse(found):
-                excused -= {name, *second.past(name).odd}
-        return [fault for fault in faults if fault.name not in cleared | excused]
+                excused -= behind
+            if found is not None and found.mismatch:
+                namesakes -= behind
+        innocent = cleared | excused | (namesakes if showing is Showing.NAMESAKES else set())
+        return [fault for fault in faults if fault.name not in innocent]
 
     def _conclude(
         self,

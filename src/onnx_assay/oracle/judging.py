@@ -157,15 +157,17 @@ def _suspects(tensor: Array, seen: Data, stage: Stage, tolerance: Tolerance) -> 
     if not tensor.dtype.is_continuous:
         return np.flatnonzero(unequal(seen, tensor.data))
     exact = stored(tensor)
-    if np.array_equal(exact, seen):
+    # Infinity is never let through here, since it may stand for a finite value.
+    gap = np.asarray(seen - exact)
+    if not gap.any():
         return np.empty(0, np.intp)
-    allowed = np.abs(exact) * tolerance.roundoff(tensor.dtype)
-    if isinstance(tensor, Noisy) and tensor.error is not None:
-        allowed = np.maximum(allowed, tensor.error)
-    # Two units are held back for having rounded the exact value.
-    return np.flatnonzero(
-        ~(np.abs(seen - exact) < allowed * (stage.threshold - 2)) & (seen != exact)
-    )
+    allowed = tensor.error if isinstance(tensor, Noisy) else None
+    if allowed is None:
+        allowed = np.abs(exact) * tolerance.roundoff(tensor.dtype)
+    np.abs(gap, out=gap)
+    gap /= stage.threshold - 2  # Two units are held back for having rounded the exact value.
+    near = np.flatnonzero(~(gap <= allowed))
+    return near[unequal(seen.flat[near], tensor.data.flat[near])]
 
 
 def _sorted(tensor: Noisy, axis: int) -> Noisy:

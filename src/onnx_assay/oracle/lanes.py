@@ -102,8 +102,10 @@ def opened(lanes: Sequence[Data], where: Data, dtype: DType) -> list[Data]:
 
 
 @cache
-def _normals() -> Data:
-    return np.random.default_rng(0).standard_normal(_PERIOD, np.float32)
+def _normals(biased: bool) -> Data:
+    """Of root mean square 1 either way."""
+    normals = np.random.default_rng(0).standard_normal(_PERIOD, np.float32)
+    return 0.6 * normals + 0.8 if biased else normals
 
 
 class Noise:
@@ -111,14 +113,14 @@ class Noise:
 
     def __init__(self) -> None:
         self._random = random.Random(0)
-        self._pool = _normals()
+        self._pools = {biased: _normals(biased) for biased in (False, True)}
 
-    def normal(self, shape: tuple[int, ...]) -> Data:
+    def normal(self, shape: tuple[int, ...], *, biased: bool = False) -> Data:
         size = math.prod(shape)
-        if len(self._pool) < size + _PERIOD // 2:
-            self._pool = np.tile(_normals(), size // _PERIOD + 2)
+        if len(self._pools[biased]) < size + _PERIOD // 2:
+            self._pools[biased] = np.tile(_normals(biased), size // _PERIOD + 2)
         start = self._random.randrange(_PERIOD // 2)
-        return self._pool[start : start + size].reshape(shape)
+        return self._pools[biased][start : start + size].reshape(shape)
 
     def signs(self, count: int) -> list[float]:
         """One for each lane, in opposite pairs."""

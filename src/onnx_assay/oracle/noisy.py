@@ -18,6 +18,7 @@ from onnx_assay.oracle.openness import open_elements
 from onnx_assay.oracle.tolerance import Stage, Tolerance
 
 _REGROUPED = ("add", "subtract")
+_ROUNDED = Rounded()
 _EXPLODES = 0.5  # A reach in an exponent past which the result is far from linear in it.
 
 
@@ -73,9 +74,13 @@ class NoisyReading(Reading):
         if not lanes and error is None and axis is None:
             return Array(y.data, y.dtype)
         biased = isinstance(rounding, Approximate)
-        return Noisy(
+        result = Noisy(
             y, lanes, error, biased=biased, from_crisp=crisp, picked=picked, unordered=axis
         )
+        if lanes and not crisp and rounding == _ROUNDED and not self.stage.thorough:
+            # Lanes of the declared type have just been rounded for real, which is nearly enough.
+            result.drawn = y.dtype.bits >= 32 and not self.tolerance.precision
+        return result
 
     def numbers(self, tensor: Tensor) -> Data:
         strict = tensor.lanes[: self.stage.strict] if isinstance(tensor, Noisy) else ()
@@ -118,13 +123,11 @@ class NoisyReading(Reading):
         narrow = highest < np.finfo(tensor.dtype.storage).max
         signs = self._noise.signs(len(self._gains))
         for index, lane in enumerate(tensor.lanes or self._copies(tensor)):
-            noise = self._noise.normal(tensor.data.shape)
-            if tensor.biased:
-                noise = 0.6 * noise + 0.8 * signs[index]
+            noise = self._noise.normal(tensor.data.shape, biased=tensor.biased)
             moved = np.asarray(error * noise, tensor.dtype.storage)
             if self._gains[index] != 1:
                 moved *= self._gains[index]
-            moved += lane
+            (np.add if signs[index] > 0 else np.subtract)(lane, moved, out=moved)
             if narrow and index % 2:  # The other lanes stand for kernels that keep a wider type.
                 moved = np.where(np.abs(moved) > highest, moved * np.inf, moved)
             lanes.append(moved)

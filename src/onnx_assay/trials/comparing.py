@@ -9,7 +9,7 @@ from onnx_assay.core.errors import LimitError, ModelError
 from onnx_assay.inputs import Supply, Trial
 from onnx_assay.models import Model, validate
 from onnx_assay.operators import NodeError, Plan, plan_of
-from onnx_assay.oracle import Oracle, Tolerance, first_overflow, run_as_declared
+from onnx_assay.oracle import Oracle, Showing, Tolerance, first_overflow, run_as_declared
 from onnx_assay.proof import Proof, interface_difference, prove
 from onnx_assay.trials.narrowing import fitted, narrower_type, retyped_like
 from onnx_assay.trials.outcome import Outcome
@@ -53,6 +53,12 @@ def compare_models(
     return replace(outcome, warnings=(*warnings, *outcome.warnings), result=after, proof=proof)
 
 
+def _as_difference(outcome: Outcome) -> Outcome:
+    """A model that refuses only some inputs is a valid one that differs."""
+    refused = outcome.symptom == "invalid-model"
+    return replace(outcome, verdict="differs", symptom="shape") if refused else outcome
+
+
 class _Pair:
     def __init__(
         self, before: Plan, after: Plan, proof: Proof, tolerance: Tolerance, oracles: Oracles
@@ -71,7 +77,7 @@ class _Pair:
         for trial in trials.emptied():
             outcome = self._weigh([trial])
             if outcome.is_defect and self._gives_values(trial):
-                return outcome
+                return _as_difference(outcome)
             if outcome.is_defect:
                 warnings.append(f"on {trial.label}, whose outputs are empty: {outcome.message}")
         return Outcome("same", warnings=tuple(warnings[:1]))
@@ -79,7 +85,7 @@ class _Pair:
     def by_running(self, trials: Iterable[Trial]) -> Outcome:
         outcome = self._weigh(self._aimed(trials) if isinstance(trials, Supply) else trials)
         if outcome.symptom == "invalid-model" and self._runs_at_some_size(trials, outcome.trial):
-            return replace(outcome, verdict="differs", symptom="shape")
+            return _as_difference(outcome)
         gaps = [f"{step.label}: {step.gap}" for step in self._after.all_steps() if step.gap]
         if gaps and outcome.verdict == "same":
             return replace(outcome, verdict="inconclusive", message=gaps[0])
@@ -100,7 +106,6 @@ class _Pair:
         return any(getattr(value, "size", 1) for value in outputs.values())
 
     def _runs_at_some_size(self, trials: Iterable[Trial], failed: Trial | None) -> bool:
-        """A model that refuses only some inputs is a valid one that differs."""
         others = [trial for trial in trials if trial is not failed]
         for trial in others:
             try:
@@ -134,7 +139,7 @@ class _Pair:
             message = f"{step.label} overflows, and the original does not"
             return Outcome("differs", "overflow", message, result_nodes=(step.node,))
         shown = {old: run.shown[new] for old, new in self._partners.items() if new in run.shown}
-        assessment = oracle.assess(run.outputs, shown)
+        assessment = oracle.assess(run.outputs, shown, Showing.NAMESAKES)
         return Seen(replace(assessment, gaps={**assessment.gaps, **run.gaps}))
 
     def _changed_nodes(

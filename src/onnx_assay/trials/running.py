@@ -5,7 +5,7 @@ from typing import Any
 
 from onnx_assay.models import Model
 from onnx_assay.operators import Plan, Step
-from onnx_assay.oracle import Assessment, Oracle
+from onnx_assay.oracle import Assessment, Oracle, Showing
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.observing import with_intermediates
 from onnx_assay.trials.outcome import Outcome
@@ -30,8 +30,9 @@ def run_trial(
     if not inside or not has_inside:
         return Seen(oracle.assess(outputs))
     shown = runtime.observe(model, oracle.inputs)
+    showing = Showing.ASIDE if runtime.shows_aside else Showing.AS_RUN
     if shown is not None and identical(outputs, shown):
-        return Seen(oracle.assess(outputs, shown, aside=runtime.shows_aside))
+        return Seen(oracle.assess(outputs, shown, showing))
     draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
     if shown is not None and draws:
         # Each run draws anew, so the observed one stands for the other where a draw reaches.
