@@ -29,6 +29,20 @@ _IN_WHEELS = {
     },
 }
 NAMES = (*_ON_HUGGING_FACE, *(name for files in _IN_WHEELS.values() for name in files))
+SHAPES = {
+    "minilm": {"input_ids": (4, 128)},
+    "ocr-recogniser": {"x": (4, 3, 48, 320)},
+    "ocr-detector": {"x": (1, 3, 640, 640)},
+    "magika": {"bytes": (16, 2048)},
+}
+"""The models and sizes on which speed is measured."""
+
+
+def inputs_for(name: str) -> dict:
+    from onnx_assay import models
+    from onnx_assay.inputs import Supply, Wishes
+
+    return dict(next(iter(Supply(models.load(fetch(name)), Wishes(shapes=SHAPES[name])))).inputs)
 
 
 def cache_folder() -> Path:
