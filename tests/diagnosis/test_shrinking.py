@@ -87,17 +87,16 @@ def test_a_cut_is_fed_the_real_values_and_keeps_constants_constant():
     class Overflowing:
         def run(self, model, inputs):
             outputs = faulty.runtime.run(model, inputs)
-            stored = {tensor.name for tensor in model.graph.initializer}
-            scales = any(n.op_type == "Mul" and n.input[1] in stored for n in model.graph.node)
+            scales = any(n.op_type == "Mul" and n.input[1] not in inputs for n in model.graph.node)
             return {n: np.minimum(x, 1e6) if scales else x for n, x in outputs.items()}
 
-    model = parsed("""g (float[2,3] x) => (float[2,3] y) <float k = {500000}, float m = {9}> {
+    model = parsed("""g (float[2,3] x) => (float[2,3] y) <float k = {5000000}, float m = {9}> {
         r = Sqrt(m)  big = Add(k, k)  shifted = Add(x, big)  y = Mul(shifted, r) }""")
     smallest = diagnosis_of(model, Overflowing()).smallest
     graph = smallest.model.proto.graph
     assert operators_of(graph.node) == ["Mul"]
     assert [numpy_helper.to_array(tensor) for tensor in graph.initializer] == [3]
-    assert smallest.inputs == {"shifted": 1e6}
+    assert smallest.inputs == {"shifted": 1e7}
 
 
 def test_a_size_stays_dynamic_where_the_defect_needs_that():

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 from onnx import GraphProto, NodeProto
 
+from onnx_assay.checks.evidence import Evidence, evidence_of
 from onnx_assay.checks.report import Difference, Node, Result
 from onnx_assay.diagnosis import Diagnosis, model_text
 from onnx_assay.models import Model, node_label, origin, subgraphs
@@ -26,12 +27,12 @@ def subject_result(
     nodes = nodes_of(outcome.nodes, outcome.model)
     if diagnosis is not None and diagnosis.nodes:
         nodes = tuple(Node(**asdict(site)) for site in diagnosis.nodes)
-    link = None
+    link, own = None, nodes
     if isinstance(subject, Chain) and outcome.is_defect and outcome.link and outcome.model:
         link = outcome.link.spec
         if model is not None and outcome.link is not subject.links[0]:
             nodes = _counterparts(nodes, outcome.model, model)
-    result = replace(result_of(outcome, subject.spec, subject.version, nodes), link=link)
+    result = replace(result_of(outcome, subject.spec, subject.version, nodes, own), link=link)
     return replace(with_diagnosis(result, diagnosis), reproducer=reproducer)
 
 
@@ -71,7 +72,14 @@ def _counterparts(nodes: tuple[Node, ...], made: Model, original: Model) -> tupl
     return tuple(dict.fromkeys(found)) or nodes
 
 
-def result_of(outcome: Outcome, subject: str, version: str, nodes: tuple[Node, ...]) -> Result:
+def result_of(
+    outcome: Outcome,
+    subject: str,
+    version: str,
+    nodes: tuple[Node, ...],
+    own: tuple[Node, ...] = (),
+) -> Result:
+    """`own` are the guilty nodes of `outcome.model`, if they are known better than it has them."""
     proof = outcome.proof
     return Result(
         subject,
@@ -88,7 +96,17 @@ def result_of(outcome: Outcome, subject: str, version: str, nodes: tuple[Node, .
         inputs=outcome.trial.label if outcome.trial and outcome.is_defect else None,
         output=_difference(outcome.output),
         first=_difference(outcome.first),
+        evidence=_evidence(outcome, own),
     )
+
+
+def _evidence(outcome: Outcome, own: tuple[Node, ...]) -> Evidence | None:
+    old, new = outcome.nodes, outcome.result_nodes
+    if not (own or old or new) and outcome.proof and outcome.proof.diff:
+        old, new = outcome.proof.diff[0].before, outcome.proof.diff[0].after
+    sides = own or nodes_of(old, outcome.model), nodes_of(new, outcome.result)
+    before, after = (tuple((x.op_type, x.outputs, x.within) for x in side) for side in sides)
+    return evidence_of(outcome, before, after)
 
 
 def _difference(fault: Fault | None) -> Difference | None:

@@ -14,7 +14,10 @@ from onnx_assay.models import validate
 from onnx_assay.models.cutting import needed_nodes
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import run_as_declared
+from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported, resolve
 from onnx_assay.trials import Outcome
+
+_SECONDS = 60
 
 
 class Shrinker:
@@ -27,6 +30,7 @@ class Shrinker:
         self.outcome = self._original = outcome
         self.passes: tuple[str, ...] = ()
         self._bench = bench
+        self._vetted = False
         self._suspects: set[str] = set()
         if outcome.first is not None:
             step = plan_of(outcome.model).producers.get(outcome.first.name)
@@ -85,6 +89,7 @@ class Shrinker:
             resizing.pin_inputs(self)
             removing.drop_clutter(self)
             resizing.store_constants(self)
+            self._vetted = self._bench.link.name != "ort" and _is_accepted(self.specimen)
             resizing.shorten_axes(self)
             resizing.round_numbers(self)
             resizing.pin_outputs(self)
@@ -113,6 +118,8 @@ class Shrinker:
                 return False
         if self.passes and not is_cured(self._bench.run(model, trial, self.passes, inside=inside)):
             return False
+        if self._vetted and not _is_accepted(candidate):
+            return False
         self.specimen, self.outcome = candidate, found
         return True
 
@@ -136,3 +143,14 @@ class Shrinker:
     @cached_property
     def _infers(self) -> bool:
         return self._whole.types is not None
+
+
+def _is_accepted(specimen: Specimen) -> bool:
+    """Tiny sizes reach corners that the standard hardly covers. ONNX Runtime refuses those."""
+    try:
+        runtime = resolve("ort:none", timeout=_SECONDS)
+        assert isinstance(runtime, RuntimeHandle)
+        runtime.run(specimen.model, specimen.inputs)
+    except (AssayError, SubjectFailure, SubjectUnsupported):
+        return False
+    return True
