@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from onnx_assay.checks.evidence import Evidence
 from onnx_assay.checks.storing import from_plain, to_plain
 from onnx_assay.core.errors import InputError
 from onnx_assay.models import write_atomically
@@ -78,6 +79,7 @@ class Result:
     """The smallest model that shows the defect, as ONNX text. A long one is cut short."""
     written: str | None = None
     """The file that `apply` wrote. Its `passes` are those that it left out."""
+    evidence: Evidence | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:

@@ -124,4 +124,8 @@ report_options = together(
     click.option(
         "--json", "json_file", type=PATH, metavar="FILE", help="Write the report as JSON."
     ),
+    click.option(
+        "--html", "html_file", type=PATH, metavar="FILE", help="Write it as a page to pass on."
+    ),
+    click.option("--junit", "junit_file", type=PATH, metavar="FILE", help="Write it for CI."),
 )

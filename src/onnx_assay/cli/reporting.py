@@ -15,9 +15,13 @@ from onnx_assay.checks import Report
 from onnx_assay.checks.checking import Interrupted
 from onnx_assay.core.errors import OptionError
 from onnx_assay.core.text import printable
-from onnx_assay.render import print_report
+from onnx_assay.render import html_text, junit_text, print_report
 
-_WRITERS: dict[str, Callable[[Report], str]] = {"json_file": Report.to_json}
+_WRITERS: dict[str, Callable[[Report], str]] = {
+    "json_file": Report.to_json,
+    "html_file": html_text,
+    "junit_file": junit_text,
+}
 
 
 @contextmanager

@@ -1,5 +1,7 @@
-"""A report as terminal text, JUnit or HTML."""
+"""A report as terminal text, JUnit or HTML. `words` holds what the three say alike."""
 
+from onnx_assay.render.junit import junit_text
+from onnx_assay.render.page import html_text
 from onnx_assay.render.terminal import plain_text, print_report
 
-__all__ = ["plain_text", "print_report"]
+__all__ = ["html_text", "junit_text", "plain_text", "print_report"]

@@ -1,45 +1,49 @@
 """A report for the terminal: the answer first, and one screen for one finding."""
 
 import io
-from collections.abc import Iterator
+from dataclasses import replace
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from onnx_assay.checks import Coverage, Report, Result
+from onnx_assay.checks import Report, Result
 from onnx_assay.core.text import printable
+from onnx_assay.render import words
+from onnx_assay.render.words import Row
 
-_MARKS = {
-    "proved": ("✓", "green"),
-    "same": ("✓", "green"),
-    "differs": ("✗", "red"),
-    "failed": ("✗", "red"),
-    "unsupported": ("?", "yellow"),
-    "inconclusive": ("?", "yellow"),
-}
-_MOST = 6  # Lines of one kind. The JSON report has them all.
-_LONGEST = 600  # Characters of one message.
+_COLOURS = {"good": "green", "bad": "red", "unknown": "yellow"}
+_ASCII_MARKS = {"good": "+", "bad": "x", "unknown": "?"}
+_MARGIN, _LABELS = 4, 12
+_WIDEST_TITLE = 40
+# The page and the JSON report have what these leave out.
+_MOST_LINES = 6
+_MOST_FINDINGS_IN_FULL = 3
+_LONGEST = 600  # Characters of one text.
 
 
 def print_report(report: Report, console: Console | None = None) -> None:
     console = console or Console(highlight=False)
-    titles = [printable(f"{result.subject} {result.version}".strip()) for result in report.results]
-    width = min(max(map(len, titles), default=0), 40)
-    for title, result in zip(titles, report.results, strict=True):
-        mark, colour = _MARKS[result.verdict]
-        verdict = result.verdict + (f" ({printable(result.symptom)})" if result.symptom else "")
-        heading = Text.assemble(
-            (f"{mark} ", colour), f"{title:{width}}  ", (verdict, f"bold {colour}")
-        )
-        console.print(heading)
-        _print_rows(console, [("", result.message)] * bool(result.message))
-        _print_rows(console, list(_details(result)))
+    results = report.results
+    if len(results) != 1 or report.coverage:
+        colour = _COLOURS[words.tone(report)]
+        console.print(Text(printable(words.headline(report)), f"bold {colour}"))
     if report.coverage:
-        _print_coverage(console, report.coverage, len(report.results))
-    if report.interrupted and report.coverage:
-        console.print(Text("interrupted: run the command again to resume", "yellow"))
-    elif report.interrupted:
-        console.print(Text("interrupted: the remaining results are missing", "yellow"))
+        _print_text(console, words.reach(report.coverage), 2)
+        for subject, verdicts in report.coverage.verdicts.items():
+            _print_text(console, f"{subject}: {words.tally(verdicts)}", 2)
+    widths = [cell_len(printable(words.title(result))) for result in results]
+    width = min(max(widths, default=0), _WIDEST_TITLE)
+    brief = report.coverage is not None and len(results) > _MOST_FINDINGS_IN_FULL
+    for result in results:
+        if len(results) > 1 or report.coverage:
+            console.print()
+        _print_heading(console, result, width)
+        _print_text(console, words.message(result), _MARGIN, 2 if brief else _MOST_LINES)
+        for row in _brief_rows(result) if brief else _rows(result, report.command):
+            _print_row(console, row)
+    if report.interrupted:
+        console.print(Text(words.interruption(report), "yellow"))
 
 
 def plain_text(report: Report, width: int = 100) -> str:
@@ -48,60 +52,80 @@ def plain_text(report: Report, width: int = 100) -> str:
     return file.getvalue()
 
 
-def _print_coverage(console: Console, coverage: Coverage, findings: int) -> None:
-    passes = sum(map(len, coverage.passes.values()))
-    summary = (
-        f"{findings} finding{'s' * (findings != 1)} from {coverage.models} models in "
-        f"{coverage.seconds:.0f} s, which reached {len(coverage.operators)} operators and "
-        f"{passes} passes"
+def _rows(result: Result, command: str) -> list[Row]:
+    rows = words.rows(result)
+    # A workaround or a reproducer already says what to do.
+    advice = None if result.workaround or result.reproducer else words.advice(result, command)
+    return [*rows, Row("next", [advice])] if advice else rows
+
+
+def _brief_rows(result: Result) -> list[Row]:
+    operators = ", ".join(dict.fromkeys(node.op_type for node in result.nodes))
+    kept = [row for row in words.rows(result) if row.label in ("pass", "passes", "reproducer")]
+    return [Row("operators", [operators]), *kept] if operators else kept
+
+
+def _print_heading(console: Console, result: Result, width: int) -> None:
+    tone = words.tone(result)
+    mark = (_ASCII_MARKS if console.options.ascii_only else words.MARKS)[tone]
+    title, verdict = printable(words.title(result)), printable(words.verdict(result))
+    # Of a long path, the end says most.
+    room = max(20, console.width - len(verdict) - 4)
+    if cell_len(title) > room:
+        while cell_len(title) > room - 3:
+            title = title[-room:][1:]
+        title = f"...{title}"
+    padding = " " * (min(width, room) - cell_len(title))
+    colour = _COLOURS[tone]
+    console.print(
+        Text.assemble((mark, colour), f" {title}{padding}  ", (verdict, f"bold {colour}"))
     )
-    console.print(Text(summary, "bold"))
-    for subject, verdicts in coverage.verdicts.items():
-        counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
-        _print_rows(console, [("", f"{subject}: {counts}")])
 
 
-def _print_rows(console: Console, rows: list[tuple[str, str]]) -> None:
-    indent = 16 if any(label for label, _ in rows) else 4
-    for label, text in rows:
-        text = printable(" ".join(text.split("\n")))
-        text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
-        # Code and paths are not broken, so that they can be copied.
-        whole = label in ("workaround", "reproducer", "written")
-        lines = [Text(text)] if whole else Text(text).wrap(console, max(20, console.width - indent))
-        for index, line in enumerate(lines):
-            line.rstrip()
-            lead = f"    {'' if index else label}".ljust(indent)
-            console.print(Text.assemble((lead, "dim"), line), soft_wrap=True)
+def _lines(console: Console, text: str, indent: int, most: int = _MOST_LINES) -> list[str]:
+    text = printable(" ".join(text.split("\n")))
+    width = max(20, console.width - indent)
+    lines = [line.plain.rstrip() for line in Text(text[:_LONGEST]).wrap(console, width)]
+    if len(lines) > most or len(text) > _LONGEST:
+        *lines, last = lines[:most]
+        while cell_len(last) > width - 3:
+            last = last[:-1]
+        lines.append(f"{last}...")
+    return lines
 
 
-def _details(result: Result) -> Iterator[tuple[str, str]]:
-    first, output = result.first, result.output
-    if first and output and first.name != output.name:
-        yield "starts at", f"{first.name}{first.place}: {first.seen} for {first.expected}"
-    yield from _some("nodes" if len(result.nodes) > 1 else "node", list(map(str, result.nodes)))
-    yield from _some("changed", list(result.diff))
-    if result.passes:
-        label = "passes" if len(result.passes) > 1 else "pass"
-        yield "left out" if result.written else label, ", ".join(result.passes)
-    elif result.stays_without_passes:
-        yield "pass", "none: it stays with every pass off, so it is the kernel's or the importer's"
-    rows = (
-        ("inputs", result.inputs),
-        ("seed", None if result.seed is None else str(result.seed)),
-        ("workaround", result.workaround),
-        ("reproducer", result.reproducer),
-        ("written", result.written),
-    )
-    yield from ((label, text) for label, text in rows if text)
-    yield from (("warning", text) for text in result.warnings)
+def _print_text(console: Console, text: str, indent: int, most: int = _MOST_LINES) -> None:
+    for line in _lines(console, text, indent, most) if text else ():
+        console.print(Text(" " * indent + line), soft_wrap=True)
 
 
-def _some(label: str, texts: list[str]) -> Iterator[tuple[str, str]]:
-    shown = (
-        texts
-        if len(texts) <= _MOST
-        else [*texts[: _MOST - 1], f"and {len(texts) - _MOST + 1} more"]
-    )
-    for index, text in enumerate(shown):
-        yield "" if index else label, text
+def _print_row(console: Console, row: Row) -> None:
+    indent = _MARGIN + _LABELS
+    if row.kind == "copy":
+        lines = [printable(line) for text in row.texts for line in text.split("\n")]
+        if max(map(cell_len, lines)) > console.width - indent:
+            console.print(Text(" " * _MARGIN + row.label, "dim"))
+            row, indent = replace(row, label=""), _MARGIN + 2
+    else:
+        lines = _some_lines(console, row, indent)
+    for index, line in enumerate(lines):
+        lead = (" " * _MARGIN + ("" if index else row.label)).ljust(indent)
+        console.print(Text.assemble((lead, "dim"), line), soft_wrap=True)
+
+
+def _some_lines(console: Console, row: Row, indent: int) -> list[str]:
+    """In a list, an item's later lines are set in, so that the items can be told apart."""
+    if len(row.texts) == 1:
+        return _lines(console, row.texts[0], indent)
+    lines: list[str] = []
+    for index, text in enumerate(row.texts):
+        first, *rest = _lines(console, text, indent)
+        if rest:
+            first, *rest = _lines(console, text, indent + 2)
+        left = len(row.texts) - index
+        # No warning is dropped, since each says what was not judged.
+        full = len(lines) + len(rest) + 1 + (left > 1) > _MOST_LINES
+        if lines and full and not row.label.startswith("warning"):
+            return [*lines, f"and {left} more"]
+        lines += [first, *(f"  {line}" for line in rest)]
+    return lines

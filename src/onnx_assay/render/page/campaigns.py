@@ -1,0 +1,84 @@
+"""A campaign's table of findings, and its coverage."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from onnx_assay.checks import Coverage, Result
+from onnx_assay.render import words
+from onnx_assay.render.page.findings import badge
+from onnx_assay.render.page.markup import Markup, clipped, part, table, tag
+
+_VERDICTS = ("proved", "same", "differs", "failed", "unsupported", "inconclusive")
+
+
+def findings_table(results: Sequence[Result]) -> Markup:
+    controls = tag(
+        "div.controls",
+        tag("label", "Filter ", tag("input", type="search", placeholder="operator, pass, words")),
+        _choice("Subject", (result.subject for result in results)),
+        _choice("Verdict", map(words.verdict, results)),
+        tag("output", f"{len(results)} of {len(results)}", aria_live="polite"),
+    )
+    headings = "No.#", "Verdict", "Subject", "Operators", "Passes", "What happened"
+    rows = (_row(number, result) for number, result in enumerate(results, 1))
+    return tag("section.findings", controls, table("Findings", headings, rows, sorts=True))
+
+
+def _choice(name: str, values: Iterable[str]) -> Markup:
+    options = [tag("option", value, value=value) for value in sorted(set(values))]
+    choice = tag("select", tag("option", "all", value=""), options, data_key=name.lower())
+    return tag("label", f"{name} ", choice)
+
+
+def _row(number: int, result: Result) -> Markup:
+    operators = ", ".join(dict.fromkeys(node.op_type for node in result.nodes))
+    message = clipped(" ".join(result.message.split("\n")), 110)
+    return tag(
+        "tr",
+        tag("td.number", str(number)),
+        tag("td", tag("a", badge(result), href=f"#result-{number}")),
+        tag("td.subject", result.subject),
+        tag("td.names", operators),
+        tag("td.names", ", ".join(result.passes) or "–"),
+        tag("td.said", message),
+        data_subject=result.subject,
+        data_verdict=words.verdict(result),
+        data_words=result.message,
+    )
+
+
+def coverage_section(coverage: Coverage) -> Markup:
+    seen = {name for counts in coverage.verdicts.values() for name in counts}
+    names = [*(name for name in _VERDICTS if name in seen), *sorted(seen - {*_VERDICTS})]
+    rows = (
+        tag("tr", tag("td", subject), [tag("td.number", f"{counts.get(x, 0):,}") for x in names])
+        for subject, counts in coverage.verdicts.items()
+    )
+    verdicts = table("Verdicts", ["Subject", *(f"{name}#" for name in names)], rows, sorts=False)
+    passes = [
+        part(f"Passes of {subject}", "How often each fired or was guilty.", _bars(counts))
+        for subject, counts in coverage.passes.items()
+        if counts
+    ]
+    return tag(
+        "section.coverage",
+        tag("h2", "Coverage"),
+        tag("p.note", words.reach(coverage), "."),
+        part("Models by verdict", None, verdicts),
+        part("Operators", "How many models held each.", _bars(coverage.operators)),
+        passes,
+        id="coverage",
+    )
+
+
+def _bars(counts: Mapping[str, int]) -> Markup:
+    most = max([1, *counts.values()])
+    items = (
+        tag(
+            "li",
+            tag("span", name, title=name),
+            tag("svg", tag("rect", width=f"{count / most:.0%}", height="100%"), aria_hidden="true"),
+            tag("span", f"{count:,}"),
+        )
+        for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    )
+    return tag("ul.bars", items)

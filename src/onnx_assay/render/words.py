@@ -1,0 +1,156 @@
+"""What every form of a report says: its headline, a result's facts, and what to do next."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from onnx_assay.checks import Coverage, Report, Result
+
+MARKS = {"good": "✓", "bad": "✗", "unknown": "?"}
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    texts: Sequence[str]
+    kind: str = "words"
+    """`words`, `code`, or `copy` for code that is broken nowhere, so that it can be pasted."""
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def tone(of: Result | Report) -> str:
+    is_bad = of.is_defect if isinstance(of, Result) else of.exit_code == 1
+    return "bad" if is_bad else "good" if of.ok else "unknown"
+
+
+def title(result: Result) -> str:
+    return f"{result.subject} {result.version}".strip()
+
+
+def verdict(result: Result) -> str:
+    return f"{result.verdict} ({result.symptom})" if result.symptom else result.verdict
+
+
+def message(result: Result) -> str:
+    if result.domain and result.message.endswith(result.domain):
+        return f"{result.message.removesuffix(result.domain)}for {result.domain}"
+    return result.message
+
+
+def headline(report: Report) -> str:
+    results = report.results
+    if report.coverage:
+        return _campaign_headline(report.coverage, len(results))
+    if not results:
+        return "Nothing was judged"
+    defects = sum(result.is_defect for result in results)
+    unknown = sum(tone(result) == "unknown" for result in results)
+    if report.command == "compare":
+        return _pair_headline(results[0])
+    if report.command == "replay":
+        shown = f"{defects} of {counted(len(results), 'finding')} still show{'s' * (defects == 1)}"
+        return shown + f", and {unknown} could not be judged" * bool(unknown)
+    if len(results) == 1:
+        (result,) = results
+        does = {
+            "differs": "changes the model's meaning",
+            "failed": "fails on a valid model",
+            "unsupported": "does not support the model",
+            "inconclusive": "could not be judged",
+        }
+        said = does.get(result.verdict, "keeps the model's meaning")
+        return f"{result.subject} {said}" + " with passes left out" * _is_cured(result)
+    if defects:
+        wrong = f"{defects} of {len(results)} subjects get{'s' * (defects == 1)} the model wrong"
+        return wrong + f", and {unknown} could not be judged" * bool(unknown)
+    if unknown:
+        return f"{unknown} of {len(results)} subjects could not be judged"
+    return f"{'Both' if len(results) == 2 else f'All {len(results)}'} subjects keep the meaning"
+
+
+def _is_cured(result: Result) -> bool:
+    return bool(result.written and result.passes)
+
+
+def _pair_headline(result: Result) -> str:
+    return {
+        "proved": "The two models mean the same",
+        "same": "The two models agree on every input tried",
+        "differs": "The two models differ",
+        "failed": "The second model is not valid",
+    }.get(result.verdict, "The two models were not shown to be the same")
+
+
+def _campaign_headline(coverage: Coverage, findings: int) -> str:
+    found = f"{counted(findings, 'finding')} from {counted(coverage.models, 'model')}"
+    if findings or coverage.passed_some:
+        return found
+    return f"{found}, which says nothing: not every subject passed a model"
+
+
+def reach(coverage: Coverage) -> str:
+    passes = counted(sum(map(len, coverage.passes.values())), "pass", "passes")
+    operators = counted(len(coverage.operators), "operator")
+    return f"{operators} and {passes} reached in {coverage.seconds:,.0f} s"
+
+
+def tally(verdicts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in sorted(verdicts.items()))
+
+
+def interruption(report: Report) -> str:
+    if report.coverage:
+        return "interrupted: run the command again to resume"
+    return "interrupted: the remaining results are missing"
+
+
+def advice(result: Result, command: str) -> str | None:
+    if result.verdict == "unsupported":
+        return "Try another subject, or convert the model to an opset that this one takes."
+    if not result.is_defect:
+        return None
+    if result.symptom == "hang":
+        first = "If it is only slow, raise --timeout. "
+    elif result.passes:
+        first = f"Turn off {' and '.join(result.passes)}. "
+    elif command == "compare":
+        first = "Do not use the second model in place of the first. "
+    else:
+        first = "Avoid these nodes or this subject. " if result.nodes else ""
+    if command == "apply":
+        return f"{first}Run check with --repro DIR for a bug report."
+    if result.reproducer:
+        return f"{first}The reproducer holds a bug report."
+    return f"{first}Add --repro DIR for a reproducer and a bug report."
+
+
+def repro_command(folder: str) -> str:
+    script = f"{'./' * folder.startswith('-')}{folder}/repro.py"
+    return f"python {shlex.quote(script)}"
+
+
+def rows(result: Result) -> list[Row]:
+    return [row for row in _rows(result) if any(row.texts)]
+
+
+def _rows(result: Result) -> Iterator[Row]:
+    first, output = result.first, result.output
+    if first and output and first.name != output.name:
+        start = f"{first.name}{first.place} is {first.seen} and should be {first.expected}"
+        yield Row("starts at", [start])
+    yield Row("node" + "s" * (len(result.nodes) > 1), list(map(str, result.nodes)), "code")
+    yield Row("changed", result.diff)
+    if result.passes:
+        label = "passes" if len(result.passes) > 1 else "pass"
+        yield Row("left out" if result.written else label, [", ".join(result.passes)], "code")
+    elif result.stays_without_passes:
+        yield Row("pass", ["none: the defect is the kernel's or the importer's"])
+    yield Row("inputs", [result.inputs or ""])
+    yield Row("seed", ["" if result.seed is None else str(result.seed)])
+    yield Row("workaround", [result.workaround or ""], "copy")
+    yield Row("reproducer", [result.reproducer or ""], "copy")
+    yield Row("written", [result.written or ""], "copy")
+    yield Row("warning" + "s" * (len(result.warnings) > 1), result.warnings)
