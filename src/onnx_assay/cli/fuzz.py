@@ -61,7 +61,7 @@ Examples:
 @click.option(
     "--timeout",
     type=float,
-    default=30.0,
+    default=10.0,
     show_default=True,
     metavar="SECONDS",
     help="For one call of a subject.",

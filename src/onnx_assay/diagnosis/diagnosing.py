@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx_assay.diagnosis.defects import Bench, OutOfSteps, is_cured, is_same_defect, needs_inside
 from onnx_assay.diagnosis.passes import STEPS, STRICT, Cure, search, trial_of
-from onnx_assay.diagnosis.shrinking import Shrinker
+from onnx_assay.diagnosis.shrinking import Allows, Shrinker
 from onnx_assay.diagnosis.sites import Site, unnumbered
 from onnx_assay.inputs import Trial
 from onnx_assay.models import Model
@@ -53,12 +53,14 @@ def diagnose(
     trials: Iterable[Trial] = (),
     cure: Cure | None = None,
     steps: int = STEPS,
+    allows: Allows | None = None,
     progress: Callable[[str], None] = lambda text: None,
 ) -> Diagnosis:
     """Diagnose a defect that `examine` found.
 
     One of `trials` is used if the outcome has none. `cure` saves the search if it has been made.
-    Shrinking gets `steps`, each a run of the subject on a small model.
+    Shrinking gets `steps`, each a run of the subject on a small model. It takes no model and
+    inputs that `allows` refuses.
     """
     if not outcome.is_defect or outcome.model is None or outcome.link is None:
         raise ValueError("only a subject's defect can be diagnosed.")
@@ -72,14 +74,14 @@ def diagnose(
         cure = cure or search(outcome, None, bench())
         return Diagnosis(whole, (), cure, _workaround(outcome.link, cure))
     warnings: list[str] = []
-    shrinker = Shrinker(outcome, trial, bench(steps))
+    shrinker = Shrinker(outcome, trial, bench(steps), allows)
     if cure is None:
         # The passes are sought on a cut, where that is quick, and confirmed on the whole.
         shrinker.locate()
         cure = search(shrinker.outcome, shrinker.specimen.trial, bench())
         if shrinker.has_shrunk and not _confirms(outcome, trial, cure, bench(), warnings):
             cure = search(outcome, trial, bench())
-            shrinker = Shrinker(outcome, trial, bench(steps))
+            shrinker = Shrinker(outcome, trial, bench(steps), allows)
     shrinker.passes = cure.passes
     if not shrinker.has_shrunk:
         shrinker.locate()

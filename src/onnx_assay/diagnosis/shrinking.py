@@ -1,8 +1,9 @@
 """Making a model smaller for as long as it shows the same defect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
+from typing import Any, TypeAlias
 
 from onnx_assay.core.errors import AssayError
 from onnx_assay.diagnosis import nesting, removing, resizing
@@ -10,7 +11,7 @@ from onnx_assay.diagnosis.defects import Bench, OutOfSteps, is_cured, is_same_de
 from onnx_assay.diagnosis.sites import Sites
 from onnx_assay.diagnosis.specimens import NoCut, Specimen
 from onnx_assay.inputs import Trial
-from onnx_assay.models import validate
+from onnx_assay.models import Model, validate
 from onnx_assay.models.cutting import needed_nodes
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import run_as_declared
@@ -19,12 +20,17 @@ from onnx_assay.trials import Outcome
 
 _SECONDS = 60
 
+Allows: TypeAlias = Callable[[Model, Mapping[str, Any]], bool]
+
 
 class Shrinker:
     """A candidate must be valid, fail in the same way, and be cured by the same passes."""
 
-    def __init__(self, outcome: Outcome, trial: Trial, bench: Bench) -> None:
+    def __init__(
+        self, outcome: Outcome, trial: Trial, bench: Bench, allows: Allows | None = None
+    ) -> None:
         assert outcome.model is not None
+        self._allows = allows
         self.sites = Sites(outcome.model)
         self.specimen = self._whole = Specimen(self.sites.model, trial.inputs)
         self.outcome = self._original = outcome
@@ -136,6 +142,8 @@ class Shrinker:
                 return False
             if self._original.first is None:  # A transform's result is judged before any input.
                 run_as_declared(plan_of(candidate.model), candidate.inputs)
+            if self._allows and not self._allows(candidate.model, candidate.inputs):
+                return False
         except AssayError:
             return False
         return candidate.types is not None or not self._infers

@@ -61,7 +61,7 @@ def run_campaign(
     operators: Sequence[str] = (),
     opset: int | None = None,
     seed: int | None = None,
-    timeout: float = 30,
+    timeout: float = 10,
     progress: Callable[[Progress], None] = lambda progress: None,
 ) -> Report:
     """Start or resume the campaign in a folder, for so many seconds or so many more seeds.
@@ -162,8 +162,7 @@ class _Run:
                     self._collect(future, self._running.pop(future))
                 elapsed = time.monotonic() - start
                 self._knowledge.seconds = before + elapsed
-                if done:
-                    self._folder.save(self._state)
+                self._folder.save(self._state)
                 self._tell(elapsed, threads)
         except (OSError, distributed.client.ClosedClientError) as error:
             raise AssayError(

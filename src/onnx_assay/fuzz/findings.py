@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import onnx
 
@@ -11,9 +12,10 @@ from onnx_assay import models
 from onnx_assay.checks import Result, subject_result
 from onnx_assay.checks.results import nodes_of
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64
-from onnx_assay.diagnosis import Example, diagnose, reproducer_files
+from onnx_assay.diagnosis import diagnose, reproducer_files
 from onnx_assay.fuzz.generation import Generated
 from onnx_assay.fuzz.generation.unsettled import has_unsettled_form
+from onnx_assay.models import Model
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Tolerance
 from onnx_assay.trials import Outcome, Subject, examine
@@ -68,20 +70,16 @@ def confirmed(outcome: Outcome, generated: Generated, subject: Subject) -> Outco
 
 
 def investigate(outcome: Outcome, generated: Generated, subject: Subject, sign: str) -> Filed:
-    assert outcome.link is not None and outcome.model is not None
-    diagnosis = diagnose(outcome, trials=generated.trials)
+    assert outcome.link is not None
+    diagnosis = diagnose(outcome, trials=generated.trials, allows=_is_beyond_dispute)
     smallest = diagnosis.smallest
     steps = plan_of(smallest.model).all_steps()
     nodes = [step.node for step in steps if step.node.op_type != "Constant"]
     operators = {node.op_type for node in nodes} or {"Constant"}
-    if smallest.model is not outcome.model and not _is_beyond_dispute(smallest):
-        warning = "it is not shrunk, since the smaller model is one that a tool may refuse"
-        whole = Example(outcome.model, (outcome.trial or generated.trials[0]).inputs, outcome)
-        diagnosis = replace(diagnosis, smallest=whole, warnings=(*diagnosis.warnings, warning))
-    result = subject_result(subject, diagnosis.smallest.outcome, diagnosis)
-    if diagnosis.smallest is smallest:
-        result = replace(result, nodes=nodes_of(nodes, smallest.model))
-    result = replace(result, seed=generated.seed, inputs=None)
+    result = subject_result(subject, smallest.outcome, diagnosis)
+    result = replace(
+        result, nodes=nodes_of(nodes, smallest.model), seed=generated.seed, inputs=None
+    )
     finding = Finding(result, outcome.link.spec, tuple(sorted(operators)), sign)
     return Filed(finding, reproducer_files(diagnosis))
 
@@ -94,7 +92,6 @@ def passes_checker(model: onnx.ModelProto) -> bool:
     return True
 
 
-def _is_beyond_dispute(example: Example) -> bool:
-    """The shrinker keeps to what the rules accept, which is a little more than the text says."""
-    model = example.model
-    return passes_checker(model.proto) and not has_unsettled_form(model, example.inputs or {})
+def _is_beyond_dispute(model: Model, inputs: Mapping[str, Any]) -> bool:
+    """The rules accept a little more than the text promises, and shrinking must not go there."""
+    return passes_checker(model.proto) and not has_unsettled_form(model, inputs)

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from onnx_assay.fuzz.findings import NARROWS_DOUBLES, Finding
 from onnx_assay.fuzz.generation import Generated
@@ -24,7 +25,7 @@ def is_known(outcome: Outcome, sign: str, generated: Generated, known: Sequence[
     def is_crowded(findings: int) -> bool:
         return luck > 0.25**findings
 
-    same_sign = [finding for finding in alike if finding.sign == sign]
+    same_sign = [finding for finding in alike if _resembles(finding.sign, sign)]
     telling = outcome.first is None or sign == NARROWS_DOUBLES
     if telling and any(finding in present for finding in same_sign):
         return True
@@ -40,3 +41,8 @@ def is_known(outcome: Outcome, sign: str, generated: Generated, known: Sequence[
         return False
     trials = [outcome.trial] if outcome.trial else generated.trials
     return not examine(model, link.without(sorted(off)), trials, inside=False).is_defect
+
+
+def _resembles(one: str, other: str) -> bool:
+    """The messages of one defect differ in a word or two, such as an operator's name."""
+    return SequenceMatcher(None, one.split(), other.split()).ratio() >= 0.8

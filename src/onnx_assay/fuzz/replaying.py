@@ -39,7 +39,7 @@ def replay(
     folder: str | os.PathLike[str],
     on: Sequence[str],
     *,
-    timeout: float = 30,
+    timeout: float = 10,
     progress: Callable[[str], None] = lambda text: None,
 ) -> Report:
     """Try each subject on the findings of its tool, or on all if its tool has none.

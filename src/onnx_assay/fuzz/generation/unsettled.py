@@ -1,7 +1,7 @@
 """Forms that a rule accepts because real models use them, and that the text does not promise.
 
 A tool that refuses one, or reads it otherwise, has no defect. So the generator stays out of them,
-and a finding that shrank into one is not filed.
+and so does the shrinking of a finding.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -127,7 +127,9 @@ def copying_from_too_little(step: Step, operands: _Operands) -> bool:
     """The text does not say whether cropping comes first, or what one element reflects to."""
     mode, x = step.attributes.get("mode"), operands[0].data
     pads = operands[1].data.tolist() if 1 in operands else step.attributes["pads"]
-    crops, lone = min(pads, default=0) < 0, mode == "reflect" and 1 in x.shape and any(pads)
+    axes = operands[3].data.tolist() if 3 in operands else list(range(x.ndim))
+    padded = [x.shape[axis] for axis, amount in zip(axes * 2, pads, strict=False) if amount]
+    crops, lone = min(pads, default=0) < 0, mode == "reflect" and 1 in padded
     return mode != "constant" and (crops or lone or not x.size)
 
 
