@@ -13,10 +13,26 @@ from tests.fuzz.planted import FAULTY
 ORDER = Order(tuple(range(40)), Generator(("Abs",)), (FAULTY,), 60, 600)
 
 
+def search_on(order):
+    """Tasks until one has a finding, or the seeds run out."""
+    attempts = search(order)
+    rest = order.seeds[len(attempts) :]
+    if rest and not attempts[-1].findings:
+        attempts += search_on(replace(order, seeds=rest))
+    return attempts
+
+
 @pytest.fixture(scope="module")
 def filed():
-    (found,) = search(ORDER)[-1].findings
+    (found,) = search_on(ORDER)[-1].findings
     return found
+
+
+def test_a_finding_is_filed_unshrunk_if_time_is_up(filed):
+    late = replace(ORDER, seeds=(filed.finding.result.seed,), seconds=-60)
+    result = search(late)[0].findings[0].finding.result
+    assert result.passes == ("drop_abs",) and len(result.nodes) > 1
+    assert "ran out of time" in result.warnings[-1]
 
 
 def test_a_finding_has_its_pass_its_smallest_model_and_its_seed(filed):
@@ -28,7 +44,7 @@ def test_a_finding_has_its_pass_its_smallest_model_and_its_seed(filed):
 
 
 def test_another_model_with_the_same_defect_gets_the_same_name(filed):
-    (other,) = search(replace(ORDER, seeds=tuple(range(40, 80))))[-1].findings
+    (other,) = search_on(replace(ORDER, seeds=tuple(range(40, 80))))[-1].findings
     assert other.finding.result.seed != filed.finding.result.seed
     assert other.finding.name == filed.finding.name
 
@@ -36,16 +52,16 @@ def test_another_model_with_the_same_defect_gets_the_same_name(filed):
 def test_a_known_defect_is_not_diagnosed_and_a_new_one_is(filed):
     known = replace(ORDER, known=(filed.finding,))
     seeds = tuple(seed for seed in range(25) if "Floor" not in ORDER.generator(seed).operators)
-    attempts = search(replace(known, seeds=seeds))
+    attempts = search_on(replace(known, seeds=seeds))
     assert sum(each.verdicts.get(FAULTY) == "differs" for each in attempts) > 5
     assert not any(each.findings or each.errors for each in attempts)
-    (new,) = search(replace(known, generator=Generator(("Floor",))))[-1].findings
+    (new,) = search_on(replace(known, generator=Generator(("Floor",))))[-1].findings
     assert new.finding.result.passes == ("floor_to_ceil",)
 
 
 def test_a_fault_of_our_own_costs_one_seed(monkeypatch):
     monkeypatch.setattr(searching, "passes_checker", lambda model: 1 / 0)
-    attempts = search(replace(ORDER, seeds=(1, 2)))
+    attempts = search_on(replace(ORDER, seeds=(1, 2)))
     assert ["ZeroDivisionError" in each.errors[0] for each in attempts] == [True, True]
 
 
@@ -59,7 +75,7 @@ def test_what_is_unsupported_is_counted_and_then_avoided():
     assert knowledge.avoided() == {FAULTY: {"Abs float32 float32"}}
     assert knowledge.coverage().verdicts == {FAULTY: {"same": 1, "unsupported": 3}}
     seed = next(n for n in range(1, 11) if "Abs float32 float32" in ORDER.generator(n).needs)
-    (attempt,) = search(replace(ORDER, seeds=(seed,), avoided=knowledge.avoided()))
+    (attempt,) = search_on(replace(ORDER, seeds=(seed,), avoided=knowledge.avoided()))
     assert attempt.verdicts == {FAULTY: "avoided"}
 
 

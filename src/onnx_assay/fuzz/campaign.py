@@ -16,14 +16,13 @@ from onnx_assay.core.errors import AssayError, OptionError
 from onnx_assay.fuzz.cluster import connected
 from onnx_assay.fuzz.folder import Folder, Settings, State
 from onnx_assay.fuzz.generation import Generator, pieces_of
-from onnx_assay.fuzz.searching import Attempt, Order, search
+from onnx_assay.fuzz.searching import OVERTIME_SECONDS, Attempt, Order, search
 from onnx_assay.fuzz.steering import SEEDS_APART, Knowledge
 from onnx_assay.models import Source
 from onnx_assay.subjects import resolve
 
 _BATCH = 32
-_TASK_SECONDS = 2.0
-_GRACE_SECONDS = 15.0  # For a diagnosis that is under way at the end. After that, it is pending.
+_GRACE_SECONDS = 3 * OVERTIME_SECONDS  # A task that is still out after this stays pending.
 _GLANCE_SECONDS = 0.5
 
 
@@ -86,7 +85,7 @@ def run_campaign(
     with place.held():
         labels = tuple(model.label for model in loaded)
         state = _opened(place, asked, seed, labels)
-        order = Order((), place.generator(), tuple(dict.fromkeys(names)), timeout, _TASK_SECONDS)
+        order = Order((), place.generator(), tuple(dict.fromkeys(names)), timeout, seconds)
         run = _Run(place, state, order, count, progress)
         try:
             with connected(scheduler, jobs or _cores()) as client:
@@ -149,7 +148,7 @@ class _Run:
             while (elapsed := time.monotonic() - start) < seconds + _GRACE_SECONDS:
                 threads = sum(client.nthreads().values())
                 while elapsed < seconds and len(self._running) < threads and self._has_work():
-                    self._submit(client, min(seconds - elapsed, _TASK_SECONDS), threads)
+                    self._submit(client, seconds - elapsed, threads)
                 if self._running:
                     with suppress(TimeoutError):
                         distributed.wait(list(self._running), _GLANCE_SECONDS, "FIRST_COMPLETED")

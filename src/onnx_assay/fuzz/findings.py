@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,9 +70,19 @@ def confirmed(outcome: Outcome, generated: Generated, subject: Subject) -> Outco
     return again if again.is_defect and again.verdict == outcome.verdict else None
 
 
-def investigate(outcome: Outcome, generated: Generated, subject: Subject, sign: str) -> Filed:
+def investigate(
+    outcome: Outcome, generated: Generated, subject: Subject, sign: str, deadline: float
+) -> Filed:
+    """Shrinking stops at the deadline, since each crash or hang on the way takes seconds."""
     assert outcome.link is not None
-    diagnosis = diagnose(outcome, trials=generated.trials, allows=_is_beyond_dispute)
+
+    def allows(model: Model, inputs: Mapping[str, Any]) -> bool:
+        return time.monotonic() < deadline and _is_beyond_dispute(model, inputs)
+
+    diagnosis = diagnose(outcome, trials=generated.trials, allows=allows)
+    if time.monotonic() > deadline:
+        warning = "shrinking ran out of time, so a smaller model may show the defect too"
+        diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, warning))
     smallest = diagnosis.smallest
     steps = plan_of(smallest.model).all_steps()
     nodes = [step.node for step in steps if step.node.op_type != "Constant"]

@@ -18,6 +18,10 @@ from onnx_assay.models import Model
 from onnx_assay.subjects import Chain, resolve
 from onnx_assay.trials import Examiner, Subject
 
+OVERTIME_SECONDS = 15.0
+"""For the shrinking that is under way when a campaign's time is up."""
+_DIAGNOSIS_SECONDS = 45.0
+_TASK_SECONDS = 2.0
 _ASKS_FOR_PASSES = 4  # One model in this many, since asking costs as much as a trial.
 _RETRIES_AVOIDED = 11  # One in this many, since a need may have been blamed for its company.
 
@@ -29,7 +33,7 @@ class Order:
     subjects: tuple[str, ...]
     timeout: float
     seconds: float
-    """No model is started after this long."""
+    """What is left of the campaign's time."""
     known: tuple[Finding, ...] = ()
     avoided: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """By subject, the needs that it seems to lack."""
@@ -56,23 +60,24 @@ def subject_named(spec: str, timeout: float) -> Subject:
 
 
 def search(order: Order) -> list[Attempt]:
-    """It stops early at a finding, so that the finding is stored and shared at once."""
+    """It stops at a finding, so that this is stored and shared at once, and after a few seconds."""
     subjects = {spec: subject_named(spec, order.timeout) for spec in order.subjects}
     attempts, end = [], time.monotonic() + order.seconds
+    pause = min(end, time.monotonic() + _TASK_SECONDS)
     for seed in order.seeds:
         attempts.append(attempt := Attempt(seed))
         try:
-            _try(order, subjects, attempt)
+            _try(order, subjects, attempt, end)
         except OptionError:
             raise
         except Exception:
             attempt.errors.append(traceback.format_exc())
-        if attempt.findings or time.monotonic() > end:
+        if attempt.findings or time.monotonic() > pause:
             break
     return attempts
 
 
-def _try(order: Order, subjects: Mapping[str, Subject], attempt: Attempt) -> None:
+def _try(order: Order, subjects: Mapping[str, Subject], attempt: Attempt, end: float) -> None:
     generated = order.generator(attempt.seed)
     if not passes_checker(generated.model):
         return  # A tool may refuse what the checker refuses.
@@ -98,7 +103,8 @@ def _try(order: Order, subjects: Mapping[str, Subject], attempt: Attempt) -> Non
         elif (again := confirmed(outcome, generated, subject)) is None:
             attempt.verdicts[spec] = "inconclusive"
         elif not is_known(again, sign := sign_of(again, generated), generated, order.known):
-            attempt.findings.append(investigate(again, generated, subject, sign))
+            deadline = min(end + OVERTIME_SECONDS, time.monotonic() + _DIAGNOSIS_SECONDS)
+            attempt.findings.append(investigate(again, generated, subject, sign, deadline))
 
 
 def _fired(subject: Subject, model: Model, generated: Generated) -> tuple[str, ...]:
