@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
 
 from onnx_assay import diagnosis, models
+from onnx_assay.checks.drift import refuse_threshold, with_drift
 from onnx_assay.checks.report import Report, Result
 from onnx_assay.checks.results import nodes_of, result_of, subject_result, with_diagnosis
 from onnx_assay.checks.settings import (
@@ -38,6 +39,7 @@ def check(
     diagnose: bool = True,
     repro: Folder = None,
     timeout: float = 600,
+    min_snr: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Say for each subject whether it keeps the model's meaning.
@@ -48,6 +50,7 @@ def check(
     """
     refuse_unknown(settings)
     _refuse_repro(repro, diagnose)
+    refuse_threshold(min_snr)
     tolerance = tolerance_of(settings)
     named = list(on) if isinstance(on, list | tuple) else [on]
     if not named:
@@ -69,9 +72,10 @@ def check(
                     found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
                 except AssayError as error:
                     results[-1] = _warned(results[-1], f"it could not be diagnosed: {error}")
-                    continue
-                results[-1] = subject_result(subject, outcome, found, model=loaded)
-                results[-1] = _with_reproducer(results[-1], found, repro)
+                else:
+                    results[-1] = subject_result(subject, outcome, found, model=loaded)
+                    results[-1] = _with_reproducer(results[-1], found, repro)
+            results[-1] = with_drift(results[-1], outcome, supply, min_snr, progress)
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(results), *facts, interrupted=True)) from None
     return Report(tuple(results), *facts)
@@ -85,19 +89,23 @@ def compare(
     run: bool = True,
     diagnose: bool = True,
     repro: Folder = None,
+    min_snr: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Say whether two models mean the same: by proof, or else by running both on the oracle.
 
     Without `run` it stops after the proof and the diff. An invalid `after` is a verdict. The
-    nodes of a defect are those of `after`.
+    nodes of a defect are those of `after`. Where `after` was made less precise on purpose, its
+    drift is measured, and `min_snr` says in dB how little signal to noise is too little.
     """
     refuse_unknown(settings)
     _refuse_repro(repro, diagnose)
+    refuse_threshold(min_snr)
     tolerance = tolerance_of(settings)
     first, second = models.load(before), models.read(after)
     supply = supply_of(first, inputs, settings)
-    examiner = Examiner(first, supply, tolerance, progress=progress_of(settings, str))
+    progress = progress_of(settings, str)
+    examiner = Examiner(first, supply, tolerance, progress=progress)
     outcome = examiner.compare(second, run=run)
     result = result_of(outcome, second.label, "", nodes_of(outcome.result_nodes, outcome.result))
     facts = "compare", (first.label, second.label), settings.get("seed", 0)
@@ -106,6 +114,8 @@ def compare(
             found = diagnosis.diagnose_pair(outcome, tolerance, trials=supply)
             result = with_diagnosis(result, found)
             result = _with_reproducer(result, found, repro)
+        if run:
+            result = with_drift(result, outcome, supply, min_snr, progress, in_result=True)
     except KeyboardInterrupt:
         raise Interrupted(Report((result,), *facts, interrupted=True)) from None
     return Report((result,), *facts)

@@ -9,6 +9,7 @@ from typing import Any
 from onnx_assay.checks.evidence import Evidence
 from onnx_assay.checks.storing import from_plain, to_plain
 from onnx_assay.core.errors import InputError
+from onnx_assay.drift import Drift
 from onnx_assay.models import write_atomically
 
 FORMAT = 1
@@ -80,6 +81,9 @@ class Result:
     written: str | None = None
     """The file that `apply` wrote. Its `passes` are those that it left out."""
     evidence: Evidence | None = field(default=None, repr=False)
+
+    drift: Drift | None = None
+    """Only where the second model was made less precise on purpose."""
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:

@@ -7,12 +7,21 @@ import click
 
 from onnx_assay.cli.options import (
     PATH,
+    complete_subject,
     input_options,
     judging_options,
     report_options,
     timeout_option,
     together,
 )
+
+drift_option = click.option(
+    "--min-snr",
+    type=float,
+    metavar="DB",
+    help="The signal-to-noise ratio that a float16 or quantised model must keep.",
+)
+_CAMPAIGN_FILES = ("campaign.json", "pieces.json", "errors.log")
 
 diagnosis_options = together(
     click.option(
@@ -36,16 +45,21 @@ diagnosis_options = together(
 Examples:
   onnx-assay check model.onnx
   onnx-assay check model.onnx --on ort:basic --on onnxslim+openvino
-  onnx-assay check model.onnx --shape x=1x3x640x640 --json report.json
+  onnx-assay check model.onnx --shape x=1x3x640x640 --html report.html
   onnx-assay check model.onnx --repro findings"""
 )
 @click.argument("model", type=PATH)
 @click.option(
-    "--on", multiple=True, metavar="SUBJECT", help="A runtime or a transform.  [default: ort]"
+    "--on",
+    multiple=True,
+    metavar="SUBJECT",
+    shell_complete=complete_subject,
+    help="A runtime or a transform.  [default: ort]",
 )
 @input_options
 @judging_options
 @timeout_option
+@drift_option
 @diagnosis_options
 @report_options
 def check(model: str, on: tuple[str, ...], inputs: tuple[str, ...], **options: Any) -> None:
@@ -65,13 +79,15 @@ def check(model: str, on: tuple[str, ...], inputs: tuple[str, ...], **options: A
     epilog="""\b
 Examples:
   onnx-assay compare model.onnx optimised.onnx
-  onnx-assay compare model.onnx optimised.onnx --no-run"""
+  onnx-assay compare model.onnx optimised.onnx --no-run
+  onnx-assay compare model.onnx int8.onnx --inputs real.npz --min-snr 30"""
 )
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
 @click.option("--no-run", is_flag=True, help="Stop after the proof and the diff.")
 @input_options
 @judging_options
+@drift_option
 @diagnosis_options
 @report_options
 def compare(before: str, after: str, no_run: bool, inputs: tuple[str, ...], **options: Any) -> None:
@@ -94,7 +110,14 @@ Examples:
   onnx-assay apply model.onnx --with onnx-convert:18+onnxsim -o new.onnx"""
 )
 @click.argument("model", type=PATH)
-@click.option("--with", "transform", required=True, metavar="SUBJECT", help="A transform.")
+@click.option(
+    "--with",
+    "transform",
+    required=True,
+    metavar="SUBJECT",
+    shell_complete=complete_subject,
+    help="A transform.",
+)
 @click.option("-o", "--output", required=True, type=PATH, metavar="OUT", help="The file to write.")
 @input_options
 @judging_options
@@ -122,7 +145,12 @@ def _refuse_clash(target: str | None, reports: dict[str, str]) -> None:
         raise OptionError(f"{target} cannot be a report too. Give the report another name.")
 
 
-@click.command()
+@click.command(
+    epilog="""\b
+Examples:
+  onnx-assay report report.json --html report.html
+  onnx-assay report campaign --html campaign.html --junit campaign.xml"""
+)
 @click.argument("stored", metavar="FILE.json|DIR", type=PATH)
 @report_options
 def report(stored: str, **options: Any) -> None:
@@ -130,11 +158,13 @@ def report(stored: str, **options: Any) -> None:
     from onnx_assay.checks import Report
     from onnx_assay.cli.reporting import deliver, report_files
 
-    files = report_files(options, [stored])
     if Path(stored).is_dir():
         from onnx_assay.fuzz import load_report
 
-        deliver(lambda _: load_report(stored), files)
+        # A page may be kept in the campaign's folder, and made again.
+        own = [*Path(stored).glob("findings/*"), *(Path(stored, x) for x in _CAMPAIGN_FILES)]
+        deliver(lambda _: load_report(stored), report_files(options, map(str, own)))
+    files = report_files(options, [stored])
     deliver(lambda _: Report.load(stored), files)
 
 

@@ -52,6 +52,8 @@ _REDRAWS = 300  # Of inputs that steer a node, such as a shape or the bounds of 
 class Trial:
     inputs: Mapping[str, Any]
     label: str = "the given inputs"
+    harsh: bool = False
+    """Its values were made far larger than real ones are likely to be."""
 
 
 class Search:
@@ -280,13 +282,14 @@ class Search:
         inputs = self._maker.make(draft)
         self._seen.append(inputs)
         self.reached |= found.reached
+        harsh = draft.recipe in (Recipe.LARGE, Recipe.EXTREME, Recipe.SPECIAL)
         facts = [f"{name}={value}" for name, value in draft.fills.items()]
         facts += [
             f"{slot.name} {shape_text(slot.shape(draft.sizes))}"
             for slot in self._maker.slots
             if slot.axes
         ]
-        return Trial(inputs, ", ".join([draft.recipe.value, *facts[:3]]))
+        return Trial(inputs, ", ".join([draft.recipe.value, *facts[:3]]), harsh)
 
     def _refusal(self, draft: Draft, error: NodeError | LimitError) -> Exception:
         if isinstance(error, LimitError):

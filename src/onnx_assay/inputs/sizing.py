@@ -126,6 +126,7 @@ class SizeSearch:
                     if found is not None and len(found) == len(before) and found[index] == target:
                         break
                     too_small = found is None or len(found) != len(before) or found[index] < target
+                    too_small &= self._try(sizes | dict.fromkeys(group, size)).progress >= 0
                     low, high = (size, high) if too_small else (low, size)
                     size = 2 * low if high == _LARGEST else (low + high) // 2
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from onnx import NodeProto
 
@@ -11,7 +12,7 @@ from onnx_assay.models import Model, validate
 from onnx_assay.operators import NodeError, Plan, plan_of
 from onnx_assay.oracle import Oracle, Showing, Tolerance, first_overflow, run_as_declared
 from onnx_assay.proof import Proof, interface_difference, prove
-from onnx_assay.trials.narrowing import fitted, narrower_type, retyped_like
+from onnx_assay.trials.narrowing import fitted, is_newly_quantised, narrower_type, retyped_like
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Seen, weigh
 
@@ -37,6 +38,9 @@ def compare_models(
     warnings = [*after.warnings, *warnings]
     if problems:
         return Outcome("differs", "interface", "; ".join(problems), tuple(warnings), result=after)
+    if is_newly_quantised(plan_of(before), plan_of(after)):
+        message = "it is quantised and the original is not, so it loses accuracy on purpose"
+        return Outcome("inconclusive", None, message, tuple(warnings), result=after)
     proof = prove(before, after)
     if narrower is not None:
         warnings.append(f"it computes in {narrower}, and was judged at that precision")
@@ -96,9 +100,9 @@ class _Pair:
         return outcome
 
     def _aimed(self, supply: Supply) -> Iterator[Trial]:
-        yield from supply
-        yield from supply.aimed(self._proof.suggested_sizes)
-        yield from supply.probing_values()
+        aimed = chain(supply, supply.aimed(self._proof.suggested_sizes), supply.probing_values())
+        # Any model in a narrow type overflows on values that were made to be huge.
+        yield from (trial for trial in aimed if not (trial.harsh and self._tolerance.keeps_range))
         yield from supply.overriding(set(self._after.inputs))
 
     def _gives_values(self, trial: Trial) -> bool:

@@ -20,6 +20,15 @@ def narrower_type(before: Plan, after: Plan) -> DType | None:
     return max(narrower, key=lambda dtype: dtype.roundoff, default=None)
 
 
+def is_newly_quantised(before: Plan, after: Plan) -> bool:
+    return _is_quantised(after) and not _is_quantised(before)
+
+
+def _is_quantised(plan: Plan) -> bool:
+    marks = ("uantize", "QLinear", "Integer", "NBits", "QAttention", "QGemm", "BlockQuant")
+    return any(mark in step.node.op_type for step in plan.all_steps() for mark in marks)
+
+
 def _float_types(plan: Plan) -> set[DType]:
     steps = list(plan.all_steps())
     plans = [plan, *(body for step in steps for body in step.bodies.values())]

@@ -1,0 +1,184 @@
+"""The nodes to keep in float32, checked by running the second model with the first's in them.
+
+The run follows what ONNX Runtime's tools really make of such a list. Its float16 converter still
+rounds the values between two kept nodes, and its quantiser still quantises a value unless the
+nodes on both sides of it are kept.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from onnx_assay.core.dtypes import DType
+from onnx_assay.core.errors import ModelError
+from onnx_assay.core.tensor import Array, Value
+from onnx_assay.drift.figures import Advice, Sums, decibels
+from onnx_assay.drift.pairing import Pairing, walked
+from onnx_assay.operators import Step
+from onnx_assay.oracle import feeds_of
+from onnx_assay.oracle.allowances import nearest
+from onnx_assay.trials.narrowing import fitted
+
+Case = tuple[Mapping[str, Any], Mapping[str, Array]]
+"""Inputs, and the first model's outputs on them."""
+_MARGIN = 0.2  # In dB, for a runtime's own rounding and a quantiser's new calibration.
+
+
+def advise(
+    pairing: Pairing,
+    cases: Sequence[Case],
+    ranked: Sequence[str],
+    narrow: DType | None,
+    threshold: float,
+    walks: int,
+) -> Advice | None:
+    """None if no list of named nodes reaches the threshold."""
+    for uncast in (False, True) if narrow else (False,):
+        reach = partial(_reached, pairing, cases, narrow, uncast)
+        candidates = [_needs(pairing, name, uncast) for name in ranked]
+        found = _shortest(candidates, reach, threshold + _MARGIN, walks)
+        if found is not None:
+            steps = [step for step in pairing.before.steps if step in found[0]]
+            names = [step.node.name for step in steps]
+            if narrow is None:  # The dynamic quantiser renames a Gemm before it reads the list.
+                names += [f"{s.node.name}_MatMul" for s in steps if s.node.op_type == "Gemm"]
+            return Advice(tuple(names), found[1], _code(names, narrow, uncast))
+    return None
+
+
+def _code(names: list[str], narrow: DType | None, uncast: bool) -> str:
+    if narrow is None:
+        return f"nodes_to_exclude={names!r}"
+    # The method also removes the casts between kept nodes, and the plain function does not.
+    call = (
+        "OnnxModel(model).convert_float_to_float16("
+        if uncast
+        else "convert_float_to_float16(model, "
+    )
+    return f"{call}node_block_list={names!r})"
+
+
+def _needs(pairing: Pairing, layer: str, uncast: bool) -> list[Step]:
+    """What must be kept for one layer's error to go."""
+    steps = pairing.steps_of(layer)
+    if uncast or pairing.partners[layer].scale:
+        steps += pairing.readers[layer]
+    return [step for step in steps if step.node.name]
+
+
+def _shortest(
+    candidates: list[list[Step]],
+    reach: Callable[[Collection[Step]], float],
+    threshold: float,
+    walks: int,
+) -> tuple[set[Step], float] | None:
+    """The shortest run of the best candidates that is enough, less whatever it can then spare."""
+
+    def first(count: int) -> dict[Step, None]:
+        return dict.fromkeys(step for steps in candidates[:count] for step in steps)
+
+    low, high = 0, 1
+    while (snr := reach(first(high))) < threshold:
+        if high >= len(candidates):
+            return None
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        if (found := reach(first(middle))) >= threshold:
+            high, snr = middle, found
+        else:
+            low = middle
+    kept = set(first(high))
+    for step in list(reversed(first(high)))[:walks]:
+        if len(kept) > 1 and (found := reach(kept - {step})) >= threshold:
+            kept, snr = kept - {step}, found
+    return kept, snr
+
+
+def _reached(
+    pairing: Pairing,
+    cases: Sequence[Case],
+    narrow: DType | None,
+    uncast: bool,
+    kept: Collection[Step],
+) -> float:
+    sums = {name: Sums() for name, value in cases[0][1].items() if value.dtype.is_continuous}
+    for inputs, right in cases:
+        outputs = _Mixed(pairing, kept, narrow, uncast).run(inputs)
+        for name, total in sums.items():
+            seen = outputs[name]
+            if not isinstance(seen, Array) or seen.shape != right[name].shape:
+                return -math.inf
+            total.add(right[name].data.ravel(), seen.data.ravel())
+    return min((decibels(total.relative_noise) for total in sums.values()), default=math.inf)
+
+
+class _Mixed:
+    """One run of the second model, in which kept layers are computed by the first."""
+
+    def __init__(
+        self, pairing: Pairing, kept: Collection[Step], narrow: DType | None, uncast: bool
+    ) -> None:
+        self._pairing, self._kept, self._narrow, self._uncast = pairing, kept, narrow, uncast
+        self._made = {partner.made: name for name, partner in pairing.partners.items()}
+        self._read = {partner.read: name for name, partner in pairing.partners.items()}
+        self._wide: dict[str, Array] = {}
+        """Values before their narrowing, where a kept node reads that."""
+        self._values: dict[str, Array] = {}
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Value]:
+        before, after = self._pairing.before, self._pairing.after
+        for name, value in feeds_of(before, inputs).items():
+            if isinstance(value, Array):
+                self._values[name] = self._narrowed(value)
+                self._keep_wide(name, value)
+        outputs = walked(after, feeds_of(after, fitted(inputs, after)), self._meet)
+        return outputs | {name: self._wide[name] for name in outputs if name in self._wide}
+
+    def _meet(self, name: str, _: Array, value: Array) -> Array:
+        layer = self._made.get(name)
+        if layer is not None and (steps := self._pairing.steps_of(layer)):
+            kept = [step in self._kept for step in steps if step.node.op_type != "Constant"]
+            wide = self._by_the_first(layer, steps) if any(kept) and all(kept) else None
+            if wide is not None and wide.shape == value.shape:
+                self._keep_wide(layer, wide)
+                value = Array(self._narrowed(wide).data, value.dtype)
+        if name in self._read:
+            self._values[self._read[name]] = value
+        return value
+
+    def _keep_wide(self, layer: str, value: Array) -> None:
+        partners = self._pairing.partners
+        quantising = (
+            step
+            for step in self._pairing.readers[layer]
+            if step not in self._kept and step.node.op_type not in ("Shape", "Size")
+            if any(name not in partners or partners[name].scale for name in step.outputs)
+        )
+        if self._uncast or (self._narrow is None and not any(quantising)):
+            self._wide[layer] = value
+
+    def _narrowed(self, value: Array) -> Array:
+        if self._narrow is None or not value.dtype.is_continuous:
+            return value
+        return Array(nearest(value.data, self._narrow), value.dtype, value.settled)
+
+    def _by_the_first(self, layer: str, steps: list[Step]) -> Array | None:
+        before, after = self._pairing.before, self._pairing.after
+        feeds: dict[str, Value] = {}
+        for name in (name for step in steps for name in step.reads):
+            value = self._wide.get(name, self._values.get(name))
+            shared = any(step not in self._kept for step in self._pairing.readers[name])
+            if self._narrow and shared and name in before.initializers.keys() & after.initializers:
+                value = after.initializer(name)  # One reader that is not kept narrows it for all.
+            if value is not None:
+                dtype = self._pairing.types.get(name, value.dtype)
+                feeds[name] = Array(value.data, dtype, value.settled)
+        try:
+            plan = replace(before, steps=tuple(steps), outputs=(layer,))
+            result = walked(plan, feeds, lambda _, __, rounded: rounded)[layer]
+        except ModelError:  # The second model computes it in another order, or from other values.
+            return None
+        return result if isinstance(result, Array) and result.dtype.is_continuous else None

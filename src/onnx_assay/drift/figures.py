@@ -1,0 +1,105 @@
+"""What is reported of a drift, and the sums that it is made from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_assay.core.dtypes import Data
+
+
+@dataclass(frozen=True)
+class Figures:
+    """One value of the second model against the first's."""
+
+    name: str
+    snr: float
+    """The signal-to-noise ratio in dB. Minus infinity where a finite value became infinite."""
+    cosine: float
+    top1: float | None = None
+    """The share of rows with the same greatest element, or for labels, of equal elements."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    figures: Figures
+    """With the error that it inherits."""
+    nodes: tuple[str, ...]
+    """The first model's nodes that compute it, as messages name them."""
+    added_snr: float
+    """The outputs' ratio if this layer alone were imprecise."""
+    share: float
+    """Its part of what all layers add."""
+    estimated: bool = False
+    """It was measured in a group of layers that add little, and given its part of that."""
+
+
+@dataclass(frozen=True)
+class Hazard:
+    kind: str
+    """`overflow`, `underflow` or `clipping`."""
+    node: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Advice:
+    nodes: tuple[str, ...]
+    """The names of the first model's nodes to keep in float32."""
+    snr: float
+    """What the worst output then reaches on the oracle."""
+    code: str
+
+
+@dataclass(frozen=True)
+class Drift:
+    kind: str
+    """`quantised`, or the narrower float type."""
+    outputs: tuple[Figures, ...]
+    layers: tuple[Layer, ...] = ()
+    """The one that adds most comes first."""
+    hazards: tuple[Hazard, ...] = ()
+    min_snr: float | None = None
+    advice: Advice | None = None
+
+    @property
+    def snr(self) -> float:
+        return min((output.snr for output in self.outputs), default=math.inf)
+
+
+class Sums:
+    """Pools the elements of one value over several trials."""
+
+    def __init__(self) -> None:
+        self.signal = self.noise = self._product = self._other = 0.0
+        self._agreed = self._rows = 0
+
+    def add(self, exact: Data, seen: Data) -> "Sums":
+        if exact.dtype.kind != "f":
+            self._agreed += int((exact == seen).sum())
+            self._rows += exact.size
+        elif exact.ndim and exact.shape[-1] > 1 and exact.size:
+            self._agreed += int((exact.argmax(-1) == seen.argmax(-1)).sum())
+            self._rows += exact.size // exact.shape[-1]
+        if exact.dtype.kind in "fiub":
+            finite = np.isfinite(exact)
+            a, b = exact[finite].astype(np.float64), seen[finite].astype(np.float64)
+            self.signal += float(a @ a)
+            self._other += float(b @ b)
+            self._product += float(a @ b)
+            self.noise += float((a - b) @ (a - b)) if np.isfinite(b).all() else math.inf
+        return self
+
+    @property
+    def relative_noise(self) -> float:
+        return self.noise / self.signal if self.signal else math.inf if self.noise else 0.0
+
+    def figures(self, name: str) -> Figures:
+        scale = math.sqrt(self.signal * self._other)
+        cosine = self._product / scale if 0 < scale < math.inf else float(not self.noise)
+        top1 = self._agreed / self._rows if self._rows else None
+        return Figures(name, decibels(self.relative_noise), cosine, top1)
+
+
+def decibels(relative_noise: float) -> float:
+    return -10 * math.log10(relative_noise) if relative_noise else math.inf

@@ -1,0 +1,35 @@
+"""A drift in words: each output's figures, the layers that add most, hazards and advice."""
+
+import math
+from collections.abc import Iterator
+
+from onnx_assay.drift import Drift, Figures, Layer
+
+_MOST_LAYERS = 4
+
+
+def decibels(snr: float) -> str:
+    return {math.inf: "exact", -math.inf: "not finite"}.get(snr, f"{snr:.1f} dB")
+
+
+def figures(found: Figures) -> str:
+    top1 = "" if found.top1 is None else f", top-1 {found.top1:.1%}"
+    return f"{decibels(found.snr)}, cosine {found.cosine:.5f}{top1}"
+
+
+def layer(found: Layer) -> str:
+    about = "about " * found.estimated
+    return f"{about}{found.share:.0%} from {found.nodes[-1]}"
+
+
+def drift_rows(drift: Drift) -> Iterator[tuple[str, list[str], str]]:
+    """Each row's label, texts and kind."""
+    yield "drift", [f"{output.name}: {figures(output)}" for output in drift.outputs], "words"
+    if adding := [layer(each) for each in drift.layers[:_MOST_LAYERS] if each.share >= 0.005]:
+        yield "error", adding, "words"
+    if drift.hazards:
+        yield "hazards", [f"{x.kind} at {x.node}: {x.detail}" for x in drift.hazards], "words"
+    if drift.advice:
+        reached = f"keep these nodes in float32, for {decibels(drift.advice.snr)} on the oracle"
+        yield "advice", [reached], "words"
+        yield "keep", [drift.advice.code], "copy"
