@@ -87,8 +87,10 @@ def test_a_cut_is_fed_the_real_values_and_keeps_constants_constant():
     class Overflowing:
         def run(self, model, inputs):
             outputs = faulty.runtime.run(model, inputs)
-            scales = any(n.op_type == "Mul" and n.input[1] not in inputs for n in model.graph.node)
-            return {n: np.minimum(x, 1e6) if scales else x for n, x in outputs.items()}
+            for node in model.graph.node:
+                if node.op_type == "Mul" and node.input[1] not in inputs:
+                    outputs[node.output[0]] = np.minimum(outputs[node.output[0]], 1e6)
+            return outputs
 
     model = parsed("""g (float[2,3] x) => (float[2,3] y) <float k = {5000000}, float m = {9}> {
         r = Sqrt(m)  big = Add(k, k)  shifted = Add(x, big)  y = Mul(shifted, r) }""")
@@ -97,6 +99,18 @@ def test_a_cut_is_fed_the_real_values_and_keeps_constants_constant():
     assert operators_of(graph.node) == ["Mul"]
     assert [numpy_helper.to_array(tensor) for tensor in graph.initializer] == [3]
     assert smallest.inputs == {"shifted": 1e7}
+
+
+def test_a_constant_node_is_named_only_if_the_defect_needs_it():
+    def misread(model):
+        for attribute in (a for node in model.graph.node for a in node.attribute):
+            attribute.floats[:] = attribute.floats[::-1]
+        return model
+
+    model = parsed("""g (float[2,3] x) => (float[2,3] y) {
+        k = Constant<value_float = 2.0>()  m = Constant<value_floats = [1.0, 2.0, 3.0]>()
+        y = Sum(x, k, m) }""")
+    assert [node.outputs for node in finding(model, misread).nodes] == [("m",), ("y",)]
 
 
 def test_a_size_stays_dynamic_where_the_defect_needs_that():

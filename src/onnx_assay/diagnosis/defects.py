@@ -30,7 +30,12 @@ def is_same_defect(one: Outcome, other: Outcome) -> bool:
         return False
     if one.first is not None:
         return other.symptom in (one.symptom, one.first.mismatch.symptom)
-    return one.symptom == other.symptom and _words(one) == _words(other)
+    # A result that refuses an input is called invalid, or only different if it takes another.
+    alike = one.symptom == other.symptom or {one.symptom, other.symptom} == {
+        "shape",
+        "invalid-model",
+    }
+    return alike and _words(one) == _words(other)
 
 
 def _words(outcome: Outcome) -> list[str]:

@@ -86,12 +86,12 @@ def diagnose(
     if not shrinker.has_shrunk:
         shrinker.locate()
     finished = shrinker.cut()
-    shrinker.polish()
+    constants = shrinker.polish()
     if not finished:
         warnings.append("shrinking ran out of steps, so fewer nodes may show the defect too")
     if cure.doubt:
         warnings.append(f"no pass is named, because {cure.doubt}")
-    nodes = shrinker.sites.left_in(shrinker.specimen.model)
+    nodes = shrinker.sites.left_in(shrinker.specimen.model, constants=constants)
     narrowed = len(nodes) <= _MOST_NAMED and (finished or not 0 < len(outcome.nodes) < len(nodes))
     smallest = whole
     if shrinker.has_shrunk:

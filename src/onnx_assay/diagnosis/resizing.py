@@ -23,20 +23,21 @@ _SHAPE_LENGTH = 8
 
 def store_constants(search: Search) -> None:
     """Constant nodes as initializers, which read more easily and can be resized."""
-    specimen = search.specimen
-    outputs = {value.name for value in specimen.graph.output}
+    graph = search.specimen.graph
+    outputs = {value.name for value in graph.output}
+    names = [
+        n.output[0] for n in graph.node if n.op_type == "Constant" and n.output[0] not in outputs
+    ]
+    if names and not search.take(partial(_stored, search.specimen, names)) and len(names) > 1:
+        for name in names:
+            search.take(partial(_stored, search.specimen, [name]))
 
-    def is_plain(node: NodeProto) -> bool:
-        return node.op_type == "Constant" and node.output[0] not in outputs
 
-    def stored() -> Specimen | None:
-        values = specimen.values([n.output[0] for n in specimen.graph.node if is_plain(n)])
-        tensors = [numpy_helper.from_array(value, name) for name, value in values.items()]
-        nodes = [node for node in specimen.graph.node if not is_plain(node)]
-        model = assemble(specimen.model, nodes, specimen.graph.output, (), tensors)
-        return specimen.changed(model) if values else None
-
-    search.take(stored)
+def _stored(specimen: Specimen, names: list[str]) -> Specimen:
+    values = specimen.values(names)
+    tensors = [numpy_helper.from_array(value, name) for name, value in values.items()]
+    nodes = [node for node in specimen.graph.node if values.keys().isdisjoint(node.output)]
+    return specimen.changed(assemble(specimen.model, nodes, specimen.graph.output, (), tensors))
 
 
 def pin_inputs(search: Search) -> None:

@@ -90,15 +90,19 @@ class Shrinker:
         if self.specimen is specimen:
             self._original = original
 
-    def polish(self) -> None:
+    def polish(self) -> bool:
+        """Make tensors small and plain. Says whether each Constant node that is left is needed."""
+        stored = False
         with suppress(OutOfSteps):
             resizing.pin_inputs(self)
             removing.drop_clutter(self)
             resizing.store_constants(self)
+            stored = True
             self._vetted = self._bench.link.name != "ort" and _is_accepted(self.specimen)
             resizing.shorten_axes(self)
             resizing.round_numbers(self)
             resizing.pin_outputs(self)
+        return stored
 
     def take(self, make: Callable[[], Specimen | None]) -> bool:
         try:

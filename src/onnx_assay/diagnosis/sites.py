@@ -68,8 +68,8 @@ class Sites:
         else:
             node.doc_string = ""
 
-    def left_in(self, model: Model) -> tuple[Site, ...]:
-        """Without the nodes that compute nothing, unless there are no others."""
+    def left_in(self, model: Model, *, constants: bool) -> tuple[Site, ...]:
+        """Without nodes that compute nothing. With `constants`, the main graph's are needed."""
         functions = {function_key(function): function for function in model.proto.functions}
 
         def within(body: Body, calls: tuple[str, ...]) -> Iterator[Site]:
@@ -82,7 +82,8 @@ class Sites:
                         yield from within(functions[callee(node)], site.path)
 
         sites = tuple(within(model.proto.graph, ()))
-        return tuple(filter(_computes, sites)) or sites
+        needed = {tuple(node.output) for node in model.proto.graph.node} if constants else set()
+        return tuple(site for site in sites if _computes(site) or site.outputs in needed) or sites
 
     def holding(self, nodes: Iterable[NodeProto]) -> set[str]:
         """The numbers of the main graph's nodes that are, hold or call these of the inlined one."""
