@@ -94,3 +94,31 @@ def test_a_transform_keeps_external_data_external(spec, external):
     result = models.validate(resolve(spec).apply(external))
     assert result.has_external_data
     assert resolve("ort").run(result, {"x": np.array([3], np.float32)})["y"].tolist() == [6] * 512
+
+
+@pytest.mark.parametrize(
+    ("spec", "kind", "body"),
+    [
+        pytest.param(spec, kind, body, marks=needs(spec))
+        for spec, kind, body in [
+            ("ort", "double", "y = RNN <hidden_size = 1> (x, x, x)"),
+            ("tract", "double", "y = HardSwish(x)"),
+            (
+                "tract",
+                "float",
+                "s = Squeeze(x) q = QuantizeLinear(x, s) y = Cast <to = 1> (q)",
+            ),
+            ("openvino", "float", "y = GlobalLpPool(x)"),
+        ]
+    ],
+)
+def test_a_limit_that_the_tool_states_is_unsupported(spec, kind, body):
+    model = models.load(f"{HEADER} g ({kind}[N,1,1] x) => ({kind}[] y) {{ {body} }}")
+    with pytest.raises(SubjectUnsupported):
+        resolve(spec).run(model, models.conform_inputs({"x": [[[1]]]}, model))
+
+
+@each("tract,shapes=static")
+def test_pinned_sizes_do_not_clash_with_the_shapes_of_inner_values(spec, inputs):
+    text = "g (float[N] x) => (float[N] y) <float[N] t> { t = Abs(x) y = Neg(t) }"
+    assert resolve(spec).run(models.load(HEADER + text), inputs)["y"].tolist() == [-1, -2, -3]

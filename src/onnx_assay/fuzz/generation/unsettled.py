@@ -7,7 +7,7 @@ and so does the shrinking of a finding.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from onnx_assay.core.dtypes import FLOAT32
+from onnx_assay.core.dtypes import FLOAT32, FLOAT64
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Value
 from onnx_assay.models import Model
@@ -124,19 +124,29 @@ def same_padding_that_would_be_negative(step: Step, operands: _Operands) -> bool
 
 @_form_of("Pad")
 def copying_from_too_little(step: Step, operands: _Operands) -> bool:
-    """The text does not say whether cropping comes first, or what one element reflects to."""
+    """The text does not say whether cropping comes first, or what nothing is padded with."""
     mode, x = step.attributes.get("mode"), operands[0].data
     pads = operands[1].data.tolist() if 1 in operands else step.attributes["pads"]
-    axes = operands[3].data.tolist() if 3 in operands else list(range(x.ndim))
-    padded = [x.shape[axis] for axis, amount in zip(axes * 2, pads, strict=False) if amount]
-    crops, lone = min(pads, default=0) < 0, mode == "reflect" and 1 in padded
-    return mode != "constant" and (crops or lone or not x.size)
+    return mode != "constant" and (min(pads, default=0) < 0 or not x.size)
 
 
 @_form_of("ConvInteger", "MatMulInteger", "QLinear")
 def scale_or_zero_point_of_a_higher_rank(step: Step, operands: _Operands) -> bool:
     factors = (0, 3) if step.node.op_type.startswith("QLinear") else (0, 1)
     return any(x.rank > 1 for place, x in operands.items() if place not in factors)
+
+
+@_form_of("QuantizeLinear", "DequantizeLinear", "QLinear", "DynamicQuantizeLinear")
+def scale_that_is_not_positive(step: Step, operands: _Operands) -> bool:
+    if step.node.op_type == "DynamicQuantizeLinear":
+        return not operands[0].data.any()
+    return any(x.dtype.is_float and (x.data <= 0).any() for place, x in operands.items() if place)
+
+
+@_form_of("Gelu", "HardSwish")
+def doubles_with_float32_constants(step: Step, operands: _Operands) -> bool:
+    """The formula has exact constants, and the standard's function body rounds them."""
+    return operands[0].dtype is FLOAT64
 
 
 @_form_of("RNN", "GRU", "LSTM")

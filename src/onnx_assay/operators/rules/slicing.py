@@ -19,6 +19,7 @@ from onnx_assay.core.primitives import (
     sizes_in,
     slice_axis,
     take,
+    unspecified,
     unsqueeze,
 )
 from onnx_assay.core.sizes import (
@@ -34,6 +35,7 @@ from onnx_assay.core.sizes import (
 )
 from onnx_assay.core.tensor import Operand, Tensor
 from onnx_assay.operators.operands import (
+    along,
     between,
     equal_parts,
     handled,
@@ -169,7 +171,12 @@ def _border(x: Tensor, axis: int, low: Size, high: Size, mode: str) -> Tensor:
         return take(x, remainder(places, number(size)), axis)
     period = number(larger(2 * size - 2, 1))
     phase = remainder(absolute(places), period)
-    return take(x, minimum(phase, period - phase), axis)
+    y = take(x, minimum(phase, period - phase), axis)
+    if known((low >= size) | (high >= size)):
+        # Only an example that the text has withdrawn reflects twice, and most tools refuse to.
+        twice = (places <= number(-size)) | (places >= number(2 * size - 1))
+        return unspecified(y, along(twice, axis, x.rank))
+    return y
 
 
 def _padded(

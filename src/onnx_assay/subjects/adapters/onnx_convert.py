@@ -12,7 +12,10 @@ ABOUT = About(
     distribution="onnx",
     options={"opset": ()},
     variant="opset",
-    unsupported=r"No Adapter (To|From|For)|No Previous Version of|not supported in Opset Version",
+    unsupported=(
+        r"No Adapter (To|From|For)|No Previous Version of|not supported in Opset Version"
+        r"|for this version conversion"
+    ),
 )
 
 

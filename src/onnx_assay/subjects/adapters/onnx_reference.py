@@ -10,7 +10,10 @@ ABOUT = About(
     "runtime",
     module="onnx.reference",
     distribution="onnx",
-    unsupported=r"^RuntimeImplementationError|^RuntimeContextError|No implementation for operator",
+    unsupported=(
+        r"^RuntimeImplementationError|^RuntimeContextError|No implementation for operator"
+        r"|is not (implemented|supported)"
+    ),
 )
 
 

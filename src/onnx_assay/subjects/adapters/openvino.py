@@ -15,7 +15,10 @@ ABOUT = About(
     distribution="openvino",
     extra="openvino",
     takes="path",
-    unsupported=r"No conversion rule found|[Nn]ot supported|[Uu]nsupported|doesn't support",
+    unsupported=(
+        r"No conversion rule found|[Nn]ot supported|[Uu]nsupported|doesn't support"
+        r"|must be static|requires static|element type must be f32"
+    ),
 )
 
 

@@ -1,5 +1,6 @@
 """tract. Sizes stay symbolic if it can load the model so, and are otherwise the inputs' own."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,7 +17,10 @@ ABOUT = About(
     extra="tract",
     takes="path",
     options={"shapes": ("either", "dynamic", "static")},
-    unsupported=r"Unimplemented\(|[Uu]nsupported|[Nn]ot supported|[Uu]nknown (Datum|data) ?[Tt]ype",
+    unsupported=(
+        r"Unimplemented\(|[Uu]nsupported|[Nn]ot support|[Uu]nknown (Datum|data) ?[Tt]ype"
+        r"|(must be|to be|only if \w+ is) (a )?const"
+    ),
 )
 
 
@@ -25,10 +29,11 @@ def load(path: str, off: Sequence[str], shapes: str = "either") -> Callable[[Any
     import tract
 
     graph = onnx.load(path, "protobuf", load_external_data=False).graph
+    has_hints = graph.value_info and not any(t.external_data for t in graph.initializer)
 
     @lru_cache(4)
     def build(facts: tuple[str, ...]) -> Any:
-        model = tract.onnx().load(path)
+        model = _without_inner_shapes(path) if facts and has_hints else tract.onnx().load(path)
         for index, fact in enumerate(facts):
             model.set_input_fact(index, fact)
         for index in range(model.output_count() if facts else 0):
@@ -49,6 +54,19 @@ def load(path: str, off: Sequence[str], shapes: str = "either") -> Callable[[Any
         return by_name(list(map(_to_array, outputs)), graph)
 
     return run
+
+
+def _without_inner_shapes(path: str) -> Any:
+    """tract cannot reconcile a size that we pin with the name that an inner value gives it."""
+    import onnx
+    import tract
+
+    model = onnx.load(path, "protobuf")
+    del model.graph.value_info[:]
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        file.write(model.SerializeToString())
+        file.flush()
+        return tract.onnx().load(file.name)
 
 
 def _fact(array: Any) -> str:

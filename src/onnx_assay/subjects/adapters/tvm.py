@@ -24,7 +24,10 @@ ABOUT = About(
     },
     variant="target",
     always_present=("llvm",),
-    unsupported=r"^OpNotImplemented|[Nn]ot (yet |currently )?supported|[Uu]nsupported",
+    unsupported=(
+        r"^OpNotImplemented|[Nn]ot (yet |currently )?supported|[Uu]nsupported"
+        r"|Only [^.]* supported|cannot handle ShapeExpr|Cannot broadcast symbolic"
+    ),
 )
 
 # The optional ones of the default pipeline. Without any other, no model can be built.
