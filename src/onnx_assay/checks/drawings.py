@@ -180,7 +180,8 @@ def _box(vertex: _Vertex, marked: bool, shown: set[_Vertex]) -> Box:
     content, title, text, attributes, name = vertex.content, vertex.name, "", "", ""
     if isinstance(content, NodeProto) and vertex.kind == "node":
         title, text, name = content.op_type, ", ".join(map(str, content.output)), content.name
-        attributes = " ".join(f"{x.name}={_attribute(x)}" for x in content.attribute[:12])
+        plain = [x for x in content.attribute if x.type != AttributeProto.GRAPH]
+        attributes = " ".join(f"{x.name}={_attribute(x)}" for x in plain)
     elif isinstance(content, NodeProto):
         text = " ".join(map(_attribute, content.attribute[:1]))
     elif isinstance(content, TensorProto):
@@ -199,12 +200,13 @@ def _box(vertex: _Vertex, marked: bool, shown: set[_Vertex]) -> Box:
 
 def _typed(element: int, sizes: Collection[object] | None) -> str:
     known = element in TensorProto.DataType.values()
-    name = TensorProto.DataType.Name(element).lower() if known else "?"  # type: ignore[arg-type]
+    name = TensorProto.DataType.Name(element).lower() if known else "?"
     return name if sizes is None else f"{name}[{','.join(map(str, sizes))}]"
 
 
 def _tensor(tensor: TensorProto) -> str:
-    if math.prod(tensor.dims) <= _MOST_NUMBERS and not is_external(tensor):
+    size = math.prod(tensor.dims)
+    if size <= _MOST_NUMBERS and (size == 1 or len(tensor.dims) < 3) and not is_external(tensor):
         try:
             return _numbers(decode(tensor, None).tolist())
         except AssayError:

@@ -4,14 +4,18 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_assay.cli.options import PATH, report_options
+from onnx_assay.cli.options import PATH, complete_subject, report_options
+
+if TYPE_CHECKING:
+    from onnx_assay.checks import Report
 
 _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_LOG_SECONDS = 15
+_LOG_SECONDS = 10
 
 
 def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
@@ -35,7 +39,13 @@ Examples:
   onnx-assay fuzz --on py:my_passes:fuse --ops Conv,Pad --dir campaign
   onnx-assay fuzz --on ort,python=new/bin/python --dir campaign --replay"""
 )
-@click.option("--on", multiple=True, metavar="SUBJECT", help="A runtime or a transform.")
+@click.option(
+    "--on",
+    multiple=True,
+    metavar="SUBJECT",
+    shell_complete=complete_subject,
+    help="A runtime or a transform.",
+)
 @click.option(
     "--dir", "folder", required=True, type=PATH, help="A new folder, or a campaign to resume."
 )
@@ -87,21 +97,27 @@ def fuzz(
         timeout = options["timeout"]
         deliver(lambda tell: campaigns.replay(folder, on, timeout=timeout, progress=tell), files)
     else:
-        deliver(
-            lambda tell: campaigns.run_campaign(folder, on, progress=_telling(tell), **options),
-            files,
-        )
+        deliver(partial(_run, folder, on, options), files)
 
 
-def _telling(tell: Callable[[str], None]) -> Callable[[object], None]:
-    """A log has no progress bar, and a long run must still show that it is alive."""
-    last = time.monotonic()
+def _run(
+    folder: str, on: tuple[str, ...], options: dict[str, Any], tell: Callable[[str], None]
+) -> "Report":
+    from onnx_assay.fuzz import Progress, run_campaign
 
-    def show(progress: object) -> None:
-        nonlocal last
+    logged, errors = time.monotonic(), 0
+
+    def show(progress: Progress) -> None:
+        nonlocal logged, errors
         tell(str(progress))
-        if not sys.stderr.isatty() and time.monotonic() - last > _LOG_SECONDS:
-            last = time.monotonic()
+        errors = progress.errors
+        # A log has no progress bar, and a long run must still show that it is alive.
+        if not sys.stderr.isatty() and time.monotonic() - logged > _LOG_SECONDS:
+            logged = time.monotonic()
             click.echo(str(progress), err=True)
 
-    return show
+    report = run_campaign(folder, on, progress=show, **options)
+    if errors:
+        text = f"warning: onnx-assay itself failed on {errors} models. See {folder}/errors.log."
+        click.echo(text, err=True)
+    return report

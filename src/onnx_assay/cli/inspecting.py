@@ -17,7 +17,7 @@ def run(model: str, output: str | None, inputs: tuple[str, ...], **options: Any)
 
     from onnx_assay import models
     from onnx_assay.checks.settings import Settings, supply_of
-    from onnx_assay.cli.reporting import refuse_target
+    from onnx_assay.cli.reporting import progress_bar, refuse_target
     from onnx_assay.core.errors import NoRuleError, OptionError
     from onnx_assay.core.sizes import shape_text
     from onnx_assay.core.text import printable
@@ -30,10 +30,12 @@ def run(model: str, output: str | None, inputs: tuple[str, ...], **options: Any)
     if output:
         refuse_target(output, [model, loaded, *inputs])
     settings: Settings = {**options}  # type: ignore[typeddict-item]
-    trial = next(iter(supply_of(loaded, inputs, settings)))
+    with progress_bar("making inputs"):
+        trial = next(iter(supply_of(loaded, inputs, settings)))
     click.echo(f"running on {printable(trial.label)}", err=True)
     try:
-        values = exact_outputs(plan_of(loaded), trial.inputs)
+        with progress_bar("running"):
+            values = exact_outputs(plan_of(loaded), trial.inputs)
     except NoRuleError as gap:
         click.echo(f"inconclusive: {printable(str(gap))}", err=True)
         raise SystemExit(3) from None
@@ -56,9 +58,11 @@ def run(model: str, output: str | None, inputs: tuple[str, ...], **options: Any)
 def show(model: str, level: int, disable: tuple[str, ...]) -> None:
     """The lowered program."""
     from onnx_assay.api import lower
+    from onnx_assay.cli.reporting import progress_bar
     from onnx_assay.core.text import printable
 
-    lines = str(lower(model, level=level, disable=disable)).split("\n")
+    with progress_bar("lowering"):
+        lines = str(lower(model, level=level, disable=disable)).split("\n")
     click.echo("\n".join(map(printable, lines)))
 
 
@@ -75,13 +79,16 @@ def inline(model: str, output: str) -> None:
     models.save(models.standalone(loaded), output)
 
 
-@click.command()
+@click.command(epilog="Example: onnx-assay subjects")
 def subjects() -> None:
     """What is installed, with versions and passes."""
+    from onnx_assay.cli.reporting import progress_bar
     from onnx_assay.core.text import printable
     from onnx_assay.subjects import installed_subjects
 
-    for found in installed_subjects():
+    with progress_bar("loading each tool"):
+        installed = list(installed_subjects())
+    for found in installed:
         state = found.version or found.problem or f"not installed: {found.install}"
         click.echo(printable(f"{found.name:16}{found.kind:11}{state}"))
         if found.passes:

@@ -16,7 +16,12 @@ Examples:
 
 \b
 Exit codes: 0 proved or same, 1 differs or failed,
-2 a bad model, input or option, 3 unsupported or inconclusive."""
+2 a bad model, input or option, 3 unsupported or inconclusive.
+
+\b
+Shell completion (or zsh_source, fish_source):
+  eval "$(_ONNX_ASSAY_COMPLETE=bash_source onnx-assay)"
+"""
 
 
 class _Main(click.Group):

@@ -13,6 +13,14 @@ PATH = click.Path(readable=False)
 """Completes as a file. Reading it gives better messages than click does."""
 
 
+def complete_subject(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    """The built-in subjects, also as the last link of a chain."""
+    from onnx_assay.subjects.catalog import built_in
+
+    start = "".join(typed.rpartition("+")[:2])
+    return [start + name for name in built_in() if (start + name).startswith(typed)]
+
+
 def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, wrap: wrap(inner), reversed(decorators), command)
 

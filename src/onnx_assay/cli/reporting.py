@@ -1,5 +1,6 @@
 """Showing progress while a command works, and delivering its report."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ _WRITERS: dict[str, Callable[[Report], str]] = {
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str], None]]:
+def progress_bar(start: str = "loading") -> Iterator[Callable[[str], None]]:
     """On stderr, and only on a terminal."""
     console = Console(stderr=True)
     words = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
@@ -33,13 +34,13 @@ def progress_bar() -> Iterator[Callable[[str], None]]:
     with Progress(
         *columns, console=console, transient=True, disable=not sys.stderr.isatty()
     ) as bar:
-        task = bar.add_task("loading", total=None)
+        task = bar.add_task(start, total=None)
         yield lambda text: bar.update(task, description=printable(text)[: console.width - 24])
 
 
 def report_files(options: dict[str, Any], inputs: Iterable[str | models.Model]) -> dict[str, str]:
     """Take the report's files out of the options, and refuse any that cannot be written."""
-    files = {kind: path for kind in _WRITERS if (path := options.pop(kind, None))}
+    files = {kind: path for kind in _WRITERS if (path := options.pop(kind, None)) is not None}
     inputs = list(inputs)
     if len({Path(path).resolve() for path in files.values()}) < len(files):
         raise OptionError("two reports cannot go to one file.")
@@ -53,10 +54,16 @@ def refuse_target(path: str, inputs: Iterable[str | models.Model]) -> None:
     inputs = list(inputs)
     folders = [Path(item) for item in inputs if isinstance(item, str) and Path(item).is_dir()]
     models.refuse_overwrite(path, [*inputs, *(file for each in folders for file in each.iterdir())])
+    if not path:
+        raise OptionError("the name of a file to write is empty.")
     if Path(path).is_dir():
         raise OptionError(f"cannot write {path}: it is a folder.")
     if not Path(path).absolute().parent.is_dir():
         raise OptionError(f"cannot write {path}: the folder {Path(path).parent} does not exist.")
+    if Path(path).exists() and not Path(path).is_file():
+        raise OptionError(f"cannot write {path}: it is not an ordinary file.")
+    if not os.access(Path(path).resolve().parent, os.W_OK | os.X_OK):
+        raise OptionError(f"cannot write {path}: its folder is read-only.")
 
 
 def deliver(work: Callable[[Callable[[str], None]], Report], files: dict[str, str]) -> NoReturn:
@@ -66,7 +73,10 @@ def deliver(work: Callable[[Callable[[str], None]], Report], files: dict[str, st
             report = work(progress)
     except Interrupted as stop:
         report = stop.report
-    print_report(report)
-    for kind, path in files.items():
-        models.write_atomically(path, _WRITERS[kind](report).encode(errors="backslashreplace"))
+    # Neither a closed pipe nor a full disk may lose the other form of the report.
+    try:
+        for kind, path in files.items():
+            models.write_atomically(path, _WRITERS[kind](report).encode(errors="backslashreplace"))
+    finally:
+        print_report(report)
     sys.exit(130 if report.interrupted else report.exit_code)

@@ -42,6 +42,8 @@ def print_report(report: Report, console: Console | None = None) -> None:
         _print_text(console, words.message(result), _MARGIN, 2 if brief else _MOST_LINES)
         for row in _brief_rows(result) if brief else _rows(result, report.command):
             _print_row(console, row)
+    if brief:  # The start has scrolled away.
+        console.print(Text(f"\n{words.headline(report)}. --html FILE has each in full.", "bold"))
     if report.interrupted:
         console.print(Text(words.interruption(report), "yellow"))
 
@@ -54,8 +56,9 @@ def plain_text(report: Report, width: int = 100) -> str:
 
 def _rows(result: Result, command: str) -> list[Row]:
     rows = words.rows(result)
-    # A workaround or a reproducer already says what to do.
-    advice = None if result.workaround or result.reproducer else words.advice(result, command)
+    # Each of these has a row that says what to do.
+    said = result.workaround or result.reproducer or (result.drift and result.drift.advice)
+    advice = None if said else words.advice(result, command)
     return [*rows, Row("next", [advice])] if advice else rows
 
 

@@ -1,12 +1,15 @@
 """What every form of a report says: its headline, a result's facts, and what to do next."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from onnx_assay.checks import Coverage, Report, Result
+from onnx_assay.checks import Coverage, Node, Report, Result
+from onnx_assay.render.drift import drift_rows
 
 MARKS = {"good": "✓", "bad": "✗", "unknown": "?"}
+_LONGEST_NODE = 64  # Characters.
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 def tone(of: Result | Report) -> str:
     is_bad = of.is_defect if isinstance(of, Result) else of.exit_code == 1
     return "bad" if is_bad else "good" if of.ok else "unknown"
+
+
+def is_only_drift(result: Result) -> bool:
+    """The model is less precise on purpose, and nothing else is wrong with it."""
+    return bool(result.drift) and not result.first and result.symptom in (None, "value")
 
 
 def title(result: Result) -> str:
@@ -48,6 +56,8 @@ def headline(report: Report) -> str:
         return "Nothing was judged"
     defects = sum(result.is_defect for result in results)
     unknown = sum(tone(result) == "unknown" for result in results)
+    if len(results) == 1 and results[0].drift and (said := _drift_headline(results[0])):
+        return said
     if report.command == "compare":
         return _pair_headline(results[0])
     if report.command == "replay":
@@ -73,6 +83,16 @@ def headline(report: Report) -> str:
 
 def _is_cured(result: Result) -> bool:
     return bool(result.written and result.passes)
+
+
+def _drift_headline(result: Result) -> str | None:
+    drift = result.drift
+    if drift is None or not is_only_drift(result) or not math.isfinite(drift.snr):
+        return None
+    kept = f"The {drift.kind} model keeps {drift.snr:.1f} dB of signal to noise"
+    if drift.min_snr is None:
+        return kept if drift.kind == "quantised" else None
+    return f"{kept}, and {drift.min_snr:g} is {'enough' if result.ok else 'needed'}"
 
 
 def _pair_headline(result: Result) -> str:
@@ -110,8 +130,12 @@ def interruption(report: Report) -> str:
 def advice(result: Result, command: str) -> str | None:
     if result.verdict == "unsupported":
         return "Try another subject, or convert the model to an opset that this one takes."
+    if result.drift and result.drift.advice and not result.ok:
+        return f"Convert again, with {counted(len(result.drift.advice.nodes), 'node')} in float32."
     if not result.is_defect:
         return None
+    if is_only_drift(result):
+        return "Keep the layers that add most in float32, or lower --min-snr."
     if result.symptom == "hang":
         first = "If it is only slow, raise --timeout. "
     elif result.passes:
@@ -132,6 +156,13 @@ def repro_command(folder: str) -> str:
     return f"python {shlex.quote(script)}"
 
 
+def _node(node: Node) -> str:
+    """An exporter's long names say one thing three times, so the node's own is enough."""
+    if len(str(node)) <= _LONGEST_NODE or not node.name:
+        return str(node)
+    return " in ".join([f"{node.op_type} {node.name!r}", *reversed(node.within)])
+
+
 def rows(result: Result) -> list[Row]:
     return [row for row in _rows(result) if any(row.texts)]
 
@@ -141,13 +172,14 @@ def _rows(result: Result) -> Iterator[Row]:
     if first and output and first.name != output.name:
         start = f"{first.name}{first.place} is {first.seen} and should be {first.expected}"
         yield Row("starts at", [start])
-    yield Row("node" + "s" * (len(result.nodes) > 1), list(map(str, result.nodes)), "code")
+    yield Row("node" + "s" * (len(result.nodes) > 1), list(map(_node, result.nodes)), "code")
     yield Row("changed", result.diff)
     if result.passes:
         label = "passes" if len(result.passes) > 1 else "pass"
         yield Row("left out" if result.written else label, [", ".join(result.passes)], "code")
     elif result.stays_without_passes:
         yield Row("pass", ["none: the defect is the kernel's or the importer's"])
+    yield from (Row(*row) for row in drift_rows(result.drift)) if result.drift else ()
     yield Row("inputs", [result.inputs or ""])
     yield Row("seed", ["" if result.seed is None else str(result.seed)])
     yield Row("workaround", [result.workaround or ""], "copy")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from onnx_assay.checks import Coverage, Result
 from onnx_assay.render import words
 from onnx_assay.render.page.findings import badge
-from onnx_assay.render.page.markup import Markup, clipped, part, table, tag
+from onnx_assay.render.page.markup import Markup, bar, clipped, part, table, tag
 
 _VERDICTS = ("proved", "same", "differs", "failed", "unsupported", "inconclusive")
 
@@ -29,20 +29,28 @@ def _choice(name: str, values: Iterable[str]) -> Markup:
     return tag("label", f"{name} ", choice)
 
 
+def _some(names: Sequence[str]) -> str:
+    return (
+        f"{', '.join(names[:2])} and {len(names) - 2} more"
+        if names[4:]
+        else ", ".join(names) or "–"
+    )
+
+
 def _row(number: int, result: Result) -> Markup:
-    operators = ", ".join(dict.fromkeys(node.op_type for node in result.nodes))
+    operators = [*dict.fromkeys(node.op_type for node in result.nodes)]
     message = clipped(" ".join(result.message.split("\n")), 110)
     return tag(
         "tr",
         tag("td.number", str(number)),
         tag("td", tag("a", badge(result), href=f"#result-{number}")),
         tag("td.subject", result.subject),
-        tag("td.names", operators),
-        tag("td.names", ", ".join(result.passes) or "–"),
+        tag("td.names", _some(operators)),
+        tag("td.names", _some(result.passes)),
         tag("td.said", message),
         data_subject=result.subject,
         data_verdict=words.verdict(result),
-        data_words=result.message,
+        data_words=" ".join([*operators, *result.passes, result.message]),
     )
 
 
@@ -76,7 +84,7 @@ def _bars(counts: Mapping[str, int]) -> Markup:
         tag(
             "li",
             tag("span", name, title=name),
-            tag("svg", tag("rect", width=f"{count / most:.0%}", height="100%"), aria_hidden="true"),
+            bar(count / most),
             tag("span", f"{count:,}"),
         )
         for name, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))

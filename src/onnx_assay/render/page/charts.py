@@ -14,7 +14,7 @@ _TOP, _BOTTOM, _HEIGHT = 22, 150, 192
 _OFF_SCALE = 12  # Zero lies this far under the scale, and infinity over it.
 _DECADES = 12  # On either side of the allowance.
 _MOST_LABELS = 8
-_MAP_WIDTH, _MAP_HEIGHT, _LARGEST_CELL, _MAP_LEFT = 320, 128, 24, 92
+_MAP_WIDTH, _MAP_HEIGHT, _LARGEST_CELL, _MAP_LEFT = 300, 96, 20, 112
 
 
 def score_chart(scores: Sequence[Score], judged: int, first: str | None) -> Markup:
@@ -48,13 +48,14 @@ def score_chart(scores: Sequence[Score], judged: int, first: str | None) -> Mark
         role="group",
         aria_label="Error along the graph. The arrow keys move from value to value.",
     )
-    note = f"The worst error in each of {words.counted(judged, 'value')}, in the graph's order."
+    note = f"{words.counted(judged, 'value')} judged"
     if judged > len(scores):
-        note += f" A point is the worst of {math.ceil(judged / len(scores))}."
+        note += f", and a point is the worst of {math.ceil(judged / len(scores))}"
+    note += ". ● is within rounding and ▲ beyond it."
+    if judged > 1:
+        note += " An error shows where it starts."
     readout = tag("p.readout", _reading(chosen), aria_live="polite")
-    return part(
-        "Error against the allowance", f"{note} ● is within it, ▲ beyond.", picture, readout
-    )
+    return part("Error against the allowance", note, picture, readout)
 
 
 def _times(share: float) -> str:
@@ -83,7 +84,8 @@ def _point(score: Score, x: float, y: float, step: float, chosen: bool) -> Marku
         side = size + 1.5
         mark = tag("path.beyond", d=f"M{x:.1f} {y - side:.1f}l{side} {2 * side}h{-2 * side}z")
     reach = tag("rect", x=x - step / 2, y=2, width=step, height=_BOTTOM + _OFF_SCALE + 6)
-    return tag(f"g.point.{'chosen' * chosen}", reach, mark, data_reading=_reading(score))
+    cursor = tag("path.cursor", d=f"M{x:.1f} 2V{_BOTTOM + _OFF_SCALE + 8}")
+    return tag(f"g.point.{'chosen' * chosen}", reach, cursor, mark, data_reading=_reading(score))
 
 
 def _axis_labels(scores: Sequence[Score], places: list[float], step: float) -> list[Markup]:
@@ -119,7 +121,7 @@ def map_figure(found: ErrorMap, counts: str) -> Markup:
 
 
 def _axis(found: ErrorMap, axis: int) -> str:
-    return f"axis {axis}: {found.shape[axis]:,}"
+    return f"axis {axis} ({found.shape[axis]})"
 
 
 def _grid(rows: Sequence[str], top: float, cell: float, row: float, label: str) -> list[Markup]:
@@ -130,7 +132,7 @@ def _grid(rows: Sequence[str], top: float, cell: float, row: float, label: str) 
         for digit, run in groupby(digits):
             length = cell * len(list(run))
             if digit != "0":
-                shade = 0.35 + 0.65 * int(digit) / 9
+                shade = 0.3 + 0.5 * int(digit) / 9
                 parts.append(tag("rect.wrong", x=x, y=y, width=length, height=row, opacity=shade))
             x += length
     columns = (f"M{_MAP_LEFT + n * cell:.1f} {top:.1f}v{height:.1f}" for n in range(len(rows[0])))

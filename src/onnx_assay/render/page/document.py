@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterator
 from importlib.resources import files
 
 from onnx_assay import __version__
@@ -59,7 +60,7 @@ def _header(report: Report) -> Markup:
     )
 
 
-def _content(report: Report) -> Content:
+def _content(report: Report) -> Iterator[Content]:
     results = report.results
     is_campaign = report.coverage is not None or report.command == "replay"
     if not is_campaign:

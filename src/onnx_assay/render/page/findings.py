@@ -1,13 +1,15 @@
 """One result in full: its facts, its figures, what changed, and the reproducer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from onnx_assay.checks import Result
 from onnx_assay.checks.evidence import Evidence
 from onnx_assay.render import words
 from onnx_assay.render.page.charts import map_figure, score_chart
+from onnx_assay.render.page.drift import drift_parts
 from onnx_assay.render.page.graphs import graph_figure
-from onnx_assay.render.page.markup import Content, Markup, lines, part, tag
+from onnx_assay.render.page.markup import Content, Markup, copyable, lines, part, tag
 
 _OWN_PARTS = ("changed", "reproducer")
 _MOST_LISTED = 8
@@ -28,11 +30,6 @@ def finding(result: Result, anchor: str, *, opened: bool, alone: bool) -> Markup
     return tag("details.finding", tag("summary", heading), body, id=anchor, open=opened)
 
 
-def _copyable(text: str, what: str) -> Markup:
-    button = tag("button.copy", "Copy", type="button", aria_label=f"Copy the {what}")
-    return tag("div.copyable", tag("pre", tag("code", lines(text))), button)
-
-
 def _listed(items: list[Markup]) -> Content:
     if len(items) <= _MOST_LISTED + 1:
         return items
@@ -43,12 +40,12 @@ def _listed(items: list[Markup]) -> Content:
 def _facts(result: Result) -> Markup | None:
     def shown(row: words.Row, text: str) -> Markup:
         if row.kind == "copy":
-            return _copyable(text, row.label)
+            return copyable(text, row.label)
         return tag("div", tag("code", text) if row.kind == "code" else lines(text))
 
     pairs = [
         (tag("dt", row.label), tag("dd", _listed([shown(row, text) for text in row.texts])))
-        for row in words.rows(result)
+        for row in words.rows(replace(result, drift=None))
         if row.label not in _OWN_PARTS
     ]
     return tag("dl", pairs) if pairs else None
@@ -56,8 +53,15 @@ def _facts(result: Result) -> Markup | None:
 
 def _parts(result: Result) -> Iterator[Content]:
     evidence = result.evidence or Evidence()
+    if result.drift:
+        yield drift_parts(result.drift)
+    if words.is_only_drift(result):
+        evidence = Evidence()  # Every node has changed, on purpose.
     if evidence.before or evidence.after:
         yield _graphs(result, evidence)
+    if result.diff:
+        changes = _listed([tag("div.change", text) for text in result.diff])
+        yield part("What changed", "Only what could not be proved harmless.", changes)
     figures = []
     if len(evidence.scores) > 1 or (evidence.scores and result.is_defect):
         first = result.first.name if result.first else None
@@ -70,9 +74,6 @@ def _parts(result: Result) -> Iterator[Content]:
         figures.append(part("Where the wrong elements lie", note, maps))
     if figures:
         yield tag("div.figures", figures)
-    if result.diff:
-        changes = _listed([tag("div.change", text) for text in result.diff])
-        yield part("What changed", "Only what could not be proved harmless.", changes)
     if result.reproducer or result.smallest:
         yield _reproducer(result)
 
@@ -85,7 +86,10 @@ def _graphs(result: Result, evidence: Evidence) -> Markup:
         sides = (given if result.link else "Before", evidence.before), ("After", evidence.after)
         figures = [graph_figure(caption, drawing, word) for caption, drawing in sides]
     heading = "Where it goes wrong" if result.is_defect else "The first change"
-    note = f"◆ marks a {word} node. A dotted stub leads to nodes that are not drawn."
+    boxes = [box for side in (evidence.before, evidence.after) if side for box in side.boxes]
+    note = f"◆ marks a {word} node."
+    if any(box.more_before or box.more_after for box in boxes):
+        note += " A dotted stub leads to nodes that are not drawn."
     return part(
         heading, note, tag(f"div.sides.{'bad' if result.is_defect else 'unknown'}", figures)
     )
@@ -94,9 +98,9 @@ def _graphs(result: Result, evidence: Evidence) -> Markup:
 def _reproducer(result: Result) -> Markup:
     content = []
     if result.reproducer:
-        content.append(tag("p.note", "This exits with 1 while the defect stands, and then with 0."))
-        content.append(_copyable(words.repro_command(result.reproducer), "command"))
+        content.append(tag("p.note", "It exits with 1 until the defect is cured."))
+        content.append(copyable(words.repro_command(result.reproducer), "command"))
     if result.smallest:
         content.append(tag("p.note", "The smallest model that was found to show the defect."))
-        content.append(_copyable(result.smallest.strip("\n"), "model"))
+        content.append(copyable(result.smallest.strip("\n"), "model"))
     return part("Reproducer", None, content)

@@ -73,5 +73,16 @@ def table(name: str, headings: Iterable[str], rows: Iterable[Content], *, sorts:
     return tag("div.scrolls", whole)
 
 
+def copyable(text: str, what: str) -> Markup:
+    button = tag("button.copy", "Copy", type="button", aria_label=f"Copy the {what}")
+    return tag("div.copyable", tag("pre", tag("code", lines(text))), button)
+
+
+def bar(share: float) -> Markup:
+    """It stands beside its number, and says nothing more."""
+    length = min(1, share) if share > 0 else 0
+    return tag("svg.bar", tag("rect", width=f"{length:.1%}", height="100%"), aria_hidden="true")
+
+
 def part(heading: str, note: Content, *content: Content) -> Markup:
     return tag("section.part", tag("h3", heading), note and tag("p.note", note), content)

@@ -47,6 +47,9 @@ for (const chart of all("svg.chart")) {
   });
 }
 
+// In a campaign, a finding opens in a row under its own.
+const opened = new Map();
+
 const collator = new Intl.Collator("en", { numeric: true });
 for (const button of all("th button")) {
   button.addEventListener("click", () => {
@@ -61,7 +64,8 @@ for (const button of all("th button")) {
       ? (a, b) => number(a) - number(b) || 0
       : (a, b) => collator.compare(cell(a).textContent, cell(b).textContent);
     const body = table.tBodies[0];
-    body.append(...[...body.rows].sort((a, b) => sign * compare(a, b)));
+    const rows = all(":scope > :not(.opened)", body).sort((a, b) => sign * compare(a, b));
+    body.append(...rows.flatMap((row) => (opened.has(row) ? [row, opened.get(row)] : row)));
   });
 }
 
@@ -69,7 +73,7 @@ const controls = document.querySelector(".controls");
 const filter = () => {
   const wanted = controls.querySelector("input").value.toLowerCase().split(/\s+/);
   const chosen = all("select", controls).filter((select) => select.value);
-  const rows = all(".findings tbody tr");
+  const rows = all(".findings tr[data-subject]");
   for (const row of rows) {
     const text = [...row.cells].map((cell) => cell.textContent).concat(row.dataset.words);
     const words = text.join(" ").toLowerCase();
@@ -77,9 +81,9 @@ const filter = () => {
       wanted.every((word) => words.includes(word)) &&
       chosen.every((select) => row.dataset[select.dataset.key] === select.value)
     );
-    document.querySelector(row.querySelector("a").hash).hidden = row.hidden;
   }
-  controls.querySelector("output").value = `${rows.filter((x) => !x.hidden).length} of ${rows.length}`;
+  const shown = rows.filter((row) => !row.hidden);
+  controls.querySelector("output").value = `${shown.length} of ${rows.length}`;
 };
 controls?.addEventListener("input", filter);
 
@@ -95,14 +99,37 @@ for (const finding of all("details.finding")) {
   finding.addEventListener("toggle", () => finding.open && centre(finding));
 }
 
-const reveal = (hash) => {
-  const finding = document.getElementById(hash.slice(1));
-  if (!finding?.matches("details")) return;
+const toggleRow = (link, finding) => {
+  const row = link.closest("tr");
+  if (!opened.has(row)) {
+    const under = row.parentElement.insertRow(row.sectionRowIndex + 1);
+    under.className = "opened";
+    Object.assign(under.insertCell(), { colSpan: row.cells.length }).append(finding);
+    opened.set(row, under);
+  }
+  finding.open = !finding.open;
+  link.setAttribute("aria-expanded", finding.open);
+};
+const reveal = (link) => {
+  const finding = document.querySelector(link.hash);
+  if (link.closest(".findings")) return toggleRow(link, finding);
   finding.open = true;
   finding.scrollIntoView();
   finding.querySelector("summary").focus({ preventScroll: true });
 };
 for (const link of all("a[href^='#result']")) {
-  link.addEventListener("click", () => setTimeout(reveal, 0, link.hash));
+  if (link.closest(".findings")) {
+    link.setAttribute("role", "button");
+    link.setAttribute("aria-expanded", false);
+    link.addEventListener("keydown", (event) => {
+      if (event.key !== " ") return;
+      event.preventDefault();
+      link.click();
+    });
+  }
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    reveal(link);
+  });
+  if (link.hash === location.hash) reveal(link);
 }
-reveal(location.hash);

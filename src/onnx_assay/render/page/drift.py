@@ -1,0 +1,72 @@
+"""A drift: the outputs' figures, the advice, the hazards, and the layers by what each adds."""
+
+import math
+from collections.abc import Iterator
+
+from onnx_assay.drift import Drift, Figures, Layer
+from onnx_assay.render import words
+from onnx_assay.render.drift import decibels
+from onnx_assay.render.page.markup import Markup, bar, copyable, part, table, tag
+
+_MOST_LAYERS = 1000
+_FIGURES = "Signal to noise#", "Cosine#", "Top-1#"
+
+
+def drift_parts(drift: Drift) -> Iterator[Markup]:
+    needed = None if drift.min_snr is None else f"Each needs {drift.min_snr:g} dB."
+    rows = (tag("tr", tag("td.names", x.name), _figures(x)) for x in drift.outputs)
+    outputs = table("Outputs", ["Output", *_FIGURES], rows, sorts=False)
+    yield part("Drift of the outputs", needed, tag("div.narrow", outputs))
+    if advice := drift.advice:
+        heading = f"Keep {words.counted(len(advice.nodes), 'node')} in float32"
+        note = f"The worst output then reaches {decibels(advice.snr)} on the oracle."
+        yield part(heading, note, copyable(advice.code, "list of nodes"))
+    if drift.hazards:
+        rows = (
+            tag("tr", tag("td", x.kind), tag("td.names", x.node), tag("td.said", x.detail))
+            for x in drift.hazards
+        )
+        yield part("Hazards", None, table("Hazards", ["Kind", "Node", "What"], rows, sorts=False))
+    if drift.layers:
+        yield _layers(drift)
+
+
+def _number(text: str, value: float | None, *more: Markup) -> Markup:
+    # The script sorts by the value, and has its own spelling of infinity.
+    key = -math.inf if value is None else value
+    return tag("td.number", more, text, data_value=str(key).replace("inf", "Infinity"))
+
+
+def _figures(found: Figures) -> list[Markup]:
+    return [
+        _number(decibels(found.snr), found.snr),
+        _number(f"{found.cosine:.5f}", found.cosine),
+        _number("–" if found.top1 is None else f"{found.top1:.1%}", found.top1),
+    ]
+
+
+def _layers(drift: Drift) -> Markup:
+    shown = drift.layers[:_MOST_LAYERS]
+    headings = "Layer", "Share of the error#", "Outputs, from it alone#", *_FIGURES
+    note = (
+        f"{words.counted(len(drift.layers), 'layer')}. A share is what one adds to the outputs' "
+        "error. The last three figures are of its own value, with what it inherits."
+    )
+    if any(layer.estimated for layer in shown):
+        note += " ≈ was measured in a group of layers that add little."
+    if len(shown) < len(drift.layers):
+        note += f" These are the first {len(shown):,}."
+    ranked = table("Layers", headings, map(_layer, shown), sorts=True)
+    return part("Layers, by the error that each adds", note, tag("div.layers", ranked))
+
+
+def _layer(layer: Layer) -> Markup:
+    about = "≈ " * layer.estimated
+    name = layer.nodes[-1] if layer.nodes else layer.figures.name
+    return tag(
+        "tr",
+        tag("td.names", name, title=", ".join(layer.nodes)),
+        _number("", layer.share, bar(layer.share), tag("span", f"{about}{layer.share:.1%}")),
+        _number(about + decibels(layer.added_snr), layer.added_snr),
+        _figures(layer.figures),
+    )
