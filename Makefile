@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint function-bodies
 
 demo: .venv/installed-base
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+function-bodies: .venv/installed-base
+	$(BIN)/python -m benchmarks.function_bodies
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

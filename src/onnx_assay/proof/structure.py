@@ -10,6 +10,8 @@ from onnx_assay.core.program import Program
 from onnx_assay.core.symbolic.algebra import RESERVED_WORDS
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|%\w*|\d[\w.]*(?:(?<=e)-\d+)?|\w+|[=!<>]=|\S')
+# A node that may give other values each time is told from its like by its outputs' names.
+_KEY = re.compile(r'(?<=key=)(?:"(?:[^"\\]|\\.)*"|\[(?:"(?:[^"\\]|\\.)*",?)*\])(?=\))')
 _CONTEXT = 2  # Lines shown before the one where the programs part.
 
 
@@ -21,12 +23,13 @@ class _Reading:
     lines: list[str] = field(default_factory=list)
     numbers: list[int | None] = field(default_factory=list)
     names: dict[str, Any] = field(default_factory=dict)
+    keys: dict[int, dict[str, int]] = field(default_factory=dict)
 
     def read(self, text: str) -> None:
         blocks: list[tuple[str, int]] = []
         returned = None
         for line in filter(str.strip, text.splitlines()):
-            tokens = [token for token in _TOKEN.findall(line) if not token.startswith("#")]
+            tokens = [x for x in _TOKEN.findall(_KEY.sub("", line)) if not x.startswith("#")]
             if not tokens:
                 continue
             number = None
@@ -42,7 +45,11 @@ class _Reading:
             elif tokens[0] == "return":
                 number = returned = self._line(tokens, len(blocks))
             else:
-                self.names[tokens[0]] = number = self._line(tokens[1:], None)
+                number = self._line(tokens[1:], None)
+                if key := _KEY.search(line):
+                    alike = self.keys.setdefault(number, {})
+                    number = self._number((number, alike.setdefault(key[0], len(alike))))
+                self.names[tokens[0]] = number
             self.lines.append(line)
             self.numbers.append(number)
         if blocks or "" not in self.names:

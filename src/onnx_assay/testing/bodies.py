@@ -8,7 +8,7 @@ from onnx import FunctionProto, ModelProto, TensorProto, TypeProto, defs, helper
 from onnx_assay import models
 from onnx_assay.core.errors import ModelError
 from onnx_assay.models import Model, all_nodes
-from onnx_assay.models.graphs import all_tensors
+from onnx_assay.models.graphs import all_tensors, versions
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported, resolve
 
 _DOMAIN = "body"
@@ -17,8 +17,8 @@ _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
 def body_versions(schema: defs.OpSchema, opset: int) -> list[int]:
     """The opsets, up to this one, for which the standard writes the operator's body."""
-    versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]  # type: ignore[attr-defined]
-    return sorted(version for version in versions if version <= opset)
+    written = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]  # type: ignore[attr-defined]
+    return sorted(version for version in written if version <= opset)
 
 
 def standard_body(call: Model, schema: defs.OpSchema) -> FunctionProto | None:
@@ -60,7 +60,8 @@ def with_body(call: Model, function: FunctionProto, helpers: Sequence[FunctionPr
     proto.functions[0].domain = node.domain = _DOMAIN
     proto.opset_import.add(domain=_DOMAIN, version=1)
     for each in proto.functions:
-        each.opset_import.extend(() if each.opset_import else call.proto.opset_import)
+        own = versions(each.opset_import)
+        each.opset_import.extend(x for x in call.proto.opset_import if x.domain not in own)
     return models.standalone(models.validate(Model(proto, label="the body")))
 
 

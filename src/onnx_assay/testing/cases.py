@@ -42,13 +42,14 @@ class Case:
         return supply_of(self.model, self.inputs, self.settings)
 
     def check(self, subjects: list[Any]) -> tuple[Result, ...]:
-        repro = current().repro
-        return check(self.model, subjects, self.inputs, repro=repro, **self.settings).results
+        return check(self.model, subjects, self.inputs, **self._options()).results
 
     def compare(self, after: Source, *, run: bool = True) -> Result:
-        repro = current().repro
-        report = compare(self.model, after, self.inputs, run=run, repro=repro, **self.settings)
-        return report.results[0]
+        return compare(self.model, after, self.inputs, run=run, **self._options()).results[0]
+
+    def _options(self) -> dict[str, Any]:
+        context = current()
+        return {"repro": context.repro, "diagnose": context.diagnose, **self.settings}
 
     def with_model(self, model: Model) -> "Case":
         """The same inputs for a model that was made from this one, and may have dropped some."""

@@ -1,5 +1,6 @@
 """From an assertion's results to a pass, a skip or a failure."""
 
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from unittest import SkipTest
 
 from onnx_assay.checks import Report, Result
 from onnx_assay.core.errors import OptionError
+from onnx_assay.core.text import printable
 from onnx_assay.render import plain_text
 from onnx_assay.testing.context import current
 
@@ -75,8 +77,13 @@ def conclude(
 def _message(report: Report, failed: Sequence[Result]) -> str:
     """The first line is all that pytest's summary shows."""
     heading = "; ".join(f"{result.subject}: {result.verdict}" for result in failed)
-    lines = [heading, plain_text(report).rstrip(), f"seed {report.seed}"]
+    body = "\n".join(plain_text(Report((result,))) for result in report.results).rstrip()
+    # The terminal's next steps speak of our command's options.
+    body = re.sub(r"\n    next  .*(\n {16}.*)*", "", body)
+    lines = [printable(heading), "", body, f"seed {report.seed}"]
     if not any(result.is_defect for result in failed):
         verdicts = sorted({result.verdict for result in failed})
         lines.append(f"Nothing was found wrong. To accept that, pass allow={verdicts}.")
+    elif any(result.smallest and not result.reproducer for result in failed):
+        lines.append("For a reproducer and a bug report, run pytest with --assay-repro DIR.")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ class Context:
     seed: int = 0
     repro: Path | None = None
     """Where reproducers go."""
+    diagnose: bool = True
     skips_unsupported: bool = False
     """The test did not choose its subject, so it cannot insist on what that supports."""
     seeds: set[int] = field(default_factory=set)

@@ -30,7 +30,7 @@ def unmet(case: Case, expected: Expected, shapes: Shapes | None) -> list[Result]
     if expected is None and shapes is None:
         return []
     plan, trials = plan_of(case.model), list(case.supply())
-    sets = expected if isinstance(expected, list | tuple) else [expected] * len(trials)
+    sets: Any = expected if isinstance(expected, list | tuple) else [expected] * len(trials)
     if len(sets) != len(trials):
         raise OptionError(f"there are {len(sets)} sets of outputs for {len(trials)} of inputs.")
     for each in (*sets, shapes):

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Unpack
 
 from onnx import FunctionProto, defs
 
-from onnx_assay.checks import Report, Result
+from onnx_assay.checks import Report, Result, check
 from onnx_assay.checks.settings import Settings
 from onnx_assay.core.errors import ModelError, OptionError
 from onnx_assay.models import Model
 from onnx_assay.models.graphs import find_schema, normal_domain
+from onnx_assay.operators import plan_of
 from onnx_assay.operators.registry import RULES
+from onnx_assay.oracle import run_as_declared
 from onnx_assay.testing.bodies import body_versions, runtime_body, standard_body, with_body
 from onnx_assay.testing.building import DEFAULT_OPSET, Builder, Function, parse_function
 from onnx_assay.testing.cases import Case, Opsets, cases_of, opsets_of, runtimes_of
@@ -48,7 +51,7 @@ def assert_function_body(
         raise OptionError("the inputs are a list, in the operator's order.")
     runtimes = runtimes_of("ort" if on is None else on, timeout)
     given = [functions] if isinstance(functions, str | FunctionProto) else functions
-    own = [parse_function(function, domain) for function in given]
+    own = [parse_function(function, domain or "local") for function in given]
     own.sort(key=lambda function: function.name != op_type)
     if own and own[0].name != op_type:
         raise OptionError(f"none of the functions is named {op_type}.")
@@ -101,14 +104,15 @@ def _judge(
     """Without `compares`, the operator means only its body, which cannot vouch for itself."""
     op_type = case.model.proto.graph.node[0].op_type
     title, results = f"the body of {op_type}", []
+    body = None
     try:
         body = _body(case.model, schema, own)
+    except _NoBody as reason:
+        results = [Result(title, "inconclusive", message=str(reason))]
     except ModelError as error:
-        body, results = None, [Result(title, "failed", "invalid-model", message=str(error))]
-    if isinstance(body, str):
-        body, results = None, [Result(title, "inconclusive", message=body)]
-    elif body is not None and compares:
-        results = [replace(case.compare(body), subject=title)]
+        results = [Result(title, "failed", "invalid-model", message=str(error))]
+    if body is not None and compares:
+        results = [replace(_compared(case, body), subject=title)]
     if runtimes:
         runs = body is not None and not any(result.is_defect for result in results)
         results += named(case.check(runtimes), f"the call of {op_type} on {{}}")
@@ -117,13 +121,30 @@ def _judge(
     return results
 
 
-def _body(call: Model, schema: defs.OpSchema | None, own: Sequence[FunctionProto]) -> Model | str:
-    """The model with the body in the call's place, or why there is none for this call."""
+def _compared(case: Case, body: Model) -> Result:
+    """A body may compute both sides of a Where, and overflow in the one that it throws away."""
+    result = case.compare(body)
+    if result.symptom != "overflow":
+        return result
+    plan = plan_of(body)
+    runtime = SimpleNamespace(run=lambda _, inputs: run_as_declared(plan, inputs).outputs)
+    (outputs,) = check(case.model, runtime, case.inputs, diagnose=False, **case.settings).results
+    return result if outputs.is_defect else outputs
+
+
+class _NoBody(Exception):
+    """The operator may have a body, but none can be had for this call."""
+
+
+def _body(call: Model, schema: defs.OpSchema | None, own: Sequence[FunctionProto]) -> Model:
+    """The model with the body in the call's place."""
     node = call.proto.graph.node[0]
     if own:
         return with_body(call, own[0], own[1:])
     if node.domain == _RUNTIME_DOMAIN:
-        return runtime_body(call) or (
+        if body := runtime_body(call):
+            return body
+        raise _NoBody(
             "ONNX Runtime shows a body only for a type that has no kernel, and showed none. "
             "Try float16, or give the body in `functions`"
         )
@@ -134,5 +155,5 @@ def _body(call: Model, schema: defs.OpSchema | None, own: Sequence[FunctionProto
         )
     function = standard_body(call, schema)
     if function is None:
-        return "the standard has no body for these types and attributes"
+        raise _NoBody("the standard has no body for these types and attributes")
     return with_body(call, function)

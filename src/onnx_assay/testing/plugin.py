@@ -26,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             help=f"A subject for the tests that take {fixture}. May be repeated.",
         )
     add("--assay-seed", type=int, default=0, metavar="N", help="The seed of generated inputs.")
+    add("--assay-no-diagnose", action="store_true", help="Fail without seeking node and pass.")
     add("--assay-repro", metavar="DIR", help="Write a reproducer for each failure under DIR.")
 
 
@@ -74,7 +75,8 @@ def _present(subject: object) -> object:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     chosen = not _FIXTURES.keys().isdisjoint(getattr(item, "fixturenames", ()))
-    context = Context(item.config.getoption("assay_seed"), _folder(item), chosen)
+    option = item.config.getoption
+    context = Context(option("assay_seed"), _folder(item), not option("assay_no_diagnose"), chosen)
     token = running.set(context)
     try:
         return (yield)

@@ -3,7 +3,7 @@
 The model has no say in them: it would avoid the very sizes at which an exporter broke it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _SMALL = 2**16  # Elements up to which an axis is also tried at many times the e
 
 def other_values(example: Mapping[str, Data], random: np.random.Generator) -> list[Trial]:
     """Floats change in sign and scale, which is what a branch on the data usually asks about."""
-    changes = {
+    changes: dict[str, Callable[[Data], Data]] = {
         "the example shuffled": lambda x: random.permutation(x.ravel()).reshape(x.shape),
         "the example negated": np.negative,
         "large positive values": lambda x: 8 * np.abs(x) + random.uniform(1, 2, x.shape),
