@@ -163,6 +163,12 @@ def test_a_lower_precision_is_allowed_only_when_it_is_stated():
     assert not passes(model, {"x": X}, X * X * 1.1, precision=FLOAT16)
 
 
+def test_a_tiny_weight_may_become_the_least_value_of_the_lower_precision():
+    model = unary("y = Mul(x, k)", constants="float k = {1e-30}")
+    assert passes(model, {"x": [100.0]}, [6e-6], precision=FLOAT16)
+    assert not passes(model, {"x": [100.0]}, [1e-3], precision=FLOAT16)
+
+
 CHAIN = unary("a = Mul(x, x) b = Relu(a) y = Add(b, x)")
 
 

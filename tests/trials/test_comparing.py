@@ -85,6 +85,13 @@ def test_a_float16_result_is_judged_at_that_precision(step, bounds, symptom):
     assert (result.verdict, result.symptom) == ("differs" if symptom else "same", symptom)
 
 
+def test_a_mask_that_overflows_in_float16_is_no_defect():
+    before = model("t = Add(x, k) y = Softmax(t)", "float[2] k = {0, -3.4e38}", "float[N,2] x")
+    half = HALF.format("m = Cast<to=10>(k) s = Add(h, m) t = Softmax(s)")
+    after = model(half, "float[2] k = {0, -65504}", "float[N,2] x")
+    assert result_of(before, after, ranges={"x": (-40, -20)}).verdict == "same"
+
+
 def test_validity_and_interface_need_no_rule():
     header = '<ir_version: 10, opset_import: ["": 20, "mine": 1]> '
     before = header + model("y = mine.Twist(x)")

@@ -39,7 +39,9 @@ def refuse_unknown(settings: Settings) -> None:
 
 def supply_of(model: Model, inputs: Inputs, settings: Settings) -> Supply:
     sets = inputs if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
-    given = [read_inputs(x, model) if isinstance(x, str | os.PathLike) else x for x in sets]
+    given: list[Any] = [
+        read_inputs(x, model) if isinstance(x, str | os.PathLike) else x for x in sets
+    ]
     for each in given:
         if not isinstance(each, Mapping):
             raise InputError(f"inputs are a dict by name, and a {type(each).__name__} was given.")

@@ -81,13 +81,13 @@ def _explained(
     walks: int,
     progress: Callable[[str], None],
 ) -> Drift:
-    right = every_value(before, inputs)
+    right, seen = every_value(before, inputs), every_value(after, fitted(inputs, after))
     types = {name: value.dtype for name, value in right.items()}
     types |= {name: before.initializer(name).dtype for name in before.initializers}
     unlike: set[str] = set()
     for _ in range(3):
         pairing = Pairing(before, after, types, unlike)
-        found = forced(pairing, inputs, right)
+        found = forced(pairing, inputs, right, seen)
         added = effects(pairing, inputs, right, found, walks)
         gross = (name for name in added if found.noise[name] > 0.01 and name not in before.outputs)
         misleading = {name for name in gross if added[name][0] > _UNLIKE * noise}
@@ -98,7 +98,7 @@ def _explained(
     ranked = sorted(
         (name for name in pairing.partners if name in added), key=lambda n: -added[n][0]
     )
-    layers = tuple(_layers(pairing, inputs, right, ranked, added))
+    layers = tuple(_layers(pairing, right, seen, ranked, added))
     advice = None
     if drift.min_snr is not None and drift.snr < drift.min_snr:
         progress("choosing nodes to keep")
@@ -110,12 +110,11 @@ def _explained(
 
 def _layers(
     pairing: Pairing,
-    inputs: Mapping[str, Any],
     right: Mapping[str, Array],
+    seen: Mapping[str, Array],
     ranked: list[str],
     added: Mapping[str, tuple[float, bool]],
 ) -> Iterator[Layer]:
-    seen = every_value(pairing.after, fitted(inputs, pairing.after))
     total = sum(effect for effect, _ in added.values())
     endless = [name for name in ranked if added[name][0] == math.inf]
     for name in [*ranked, *(name for name in pairing.partners if name not in added)]:

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx_assay.core.dtypes import Data
+from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.tensor import Array
 from onnx_assay.drift.figures import Hazard, Sums
 from onnx_assay.drift.pairing import Pairing, walked
 from onnx_assay.operators import NodeError
 from onnx_assay.oracle import feeds_of
+from onnx_assay.oracle.scoring import root_mean_square
 from onnx_assay.trials.narrowing import fitted
 
 _NEGLIGIBLE = 1e-12  # A relative noise that float32's own rounding makes.
-_OFTEN = 0.01  # Of a tensor's elements, before an underflow or a clipping is worth naming.
+_OFTEN = 0.01  # Of a tensor's elements, before a clipping is worth naming.
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,13 @@ class Forced:
     hazards: list[Hazard]
 
 
-def forced(pairing: Pairing, inputs: Mapping[str, Any], right: Mapping[str, Array]) -> Forced:
+def forced(
+    pairing: Pairing,
+    inputs: Mapping[str, Any],
+    right: Mapping[str, Array],
+    seen: Mapping[str, Array],
+) -> Forced:
+    """`right` and `seen` are the values of each model when it runs by itself."""
     after, found = pairing.after, Forced({}, {}, [])
     layers = {partner.read: name for name, partner in pairing.partners.items() if name in right}
     wanted = {name for p in pairing.partners.values() if p.scale for name in (p.made, p.scale)}
@@ -46,7 +53,9 @@ def forced(pairing: Pairing, inputs: Mapping[str, Any], right: Mapping[str, Arra
         noise = Sums().add(right[layer].data.ravel(), rounded.data.ravel()).relative_noise
         if noise > _NEGLIGIBLE and not right[layer].dtype.is_integer:
             found.values[layer], found.noise[layer] = rounded.data, noise
-            found.hazards.extend(_hazards(pairing, layer, exact, rounded, held, right[layer].data))
+            found.hazards.extend(
+                _hazards(pairing, layer, exact, rounded, held, seen, right[layer].data)
+            )
         return Array(right[layer].data, rounded.dtype, rounded.settled)
 
     walked(after, feeds, force)
@@ -59,22 +68,23 @@ def _hazards(
     exact: Array,
     rounded: Array,
     held: Mapping[str, Array],
+    seen: Mapping[str, Array],
     right: Data,
 ) -> Iterator[Hazard]:
     partner, after, dtype = pairing.partners[layer], pairing.after, rounded.dtype
     step = pairing.before.producers.get(layer)
     node = step.label if step else f"the input {layer!r}"
     size, largest = np.abs(right), np.abs(rounded.data).max()
-    if (np.isinf(rounded.data) & np.isfinite(right)).any():
+    real = seen.get(partner.read, rounded).data
+    if (np.isinf(rounded.data) & np.isfinite(right)).any() and not np.isfinite(real).all():
         peak = size[np.isfinite(size)].max()
         yield Hazard(
             "overflow", node, f"it reaches {peak:.3g}, and {dtype} ends at {dtype.highest:.5g}"
         )
     elif largest == dtype.highest < size.max():
         yield Hazard("clipping", node, f"{size.max():.3g} was cut to {dtype.highest:.5g}")
-    lost = ((size > 0) & (size < dtype.underflow)).mean()
-    if lost > _OFTEN:
-        yield Hazard("underflow", node, f"{lost:.0%} of its elements are too small for {dtype}")
+    if _underflows(right, dtype):
+        yield Hazard("underflow", node, f"it reaches only {size.max():.3g}, too little for {dtype}")
     if partner.scale is not None and partner.made in held:
         is_stored = partner.scale in after.initializers
         scale = after.initializer(partner.scale) if is_stored else held.get(partner.scale)
@@ -84,6 +94,12 @@ def _hazards(
             cut = (np.abs(made - exact.data) > np.abs(scale.data).max()).mean()
             if cut > _OFTEN:
                 yield Hazard("clipping", node, f"{cut:.0%} of its elements lie outside its range")
+
+
+def _underflows(data: Data, dtype: DType) -> bool:
+    """Whether the values are so small that they lose far more than the type's usual digits."""
+    size = root_mean_square(data[np.isfinite(data)].astype(np.float64))
+    return 0 < size * dtype.roundoff < dtype.underflow / 10
 
 
 def constant_hazards(pairing: Pairing) -> Iterator[Hazard]:
@@ -97,7 +113,7 @@ def constant_hazards(pairing: Pairing) -> Iterator[Hazard]:
             for step in pairing.readers[name][:1]:
                 if peak > kind.highest:
                     yield Hazard("clipping", step.label, f"{name!r} holds {peak:.3g}, past {kind}")
-                if ((size > 0) & (size < kind.underflow)).mean() > 10 * _OFTEN:
+                if _underflows(old.data, kind):
                     yield Hazard("underflow", step.label, f"{name!r} is too small for {kind}")
 
 

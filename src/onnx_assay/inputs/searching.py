@@ -147,9 +147,9 @@ class Search:
             self._sized[key] = (
                 None if sketch.error else fitted if keep else self._affordable(fitted, sketch)
             )
-        fitted = self._sized[key] or (None if keep else self._base)
-        if fitted is None:
+        if keep and self._sized[key] is None:
             return None
+        fitted = self._sized[key] or self._base
         if fitted.sizes != self._base.sizes and self._indexes_inputs():
             self._maker.bound_indices(fitted)
         draft = replace(wish, sizes=fitted.sizes)

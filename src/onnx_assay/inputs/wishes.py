@@ -123,7 +123,7 @@ def _pin(slot: Slot, shape: Sequence[int], pinned: Sizes) -> bool:
     dims = slot.dims or ()
     if len(dims) != len(shape):
         return False
-    wanted = {}
+    wanted: Sizes = {}
     for dim, size in zip(dims, shape, strict=True):
         if size != (dim if isinstance(dim, int) else pinned.get(dim, wanted.get(dim, size))):
             return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -73,6 +73,12 @@ def _is_too_large(tensor: Array) -> bool:
     return bool(np.isinf(rounded).any() and (np.isinf(rounded) & np.isfinite(tensor.data)).any())
 
 
+def _is_mask(value: Value | None) -> bool:
+    """The least value of a type stands for minus infinity, so adding to it loses nothing."""
+    is_float = isinstance(value, Array) and value.dtype.is_continuous
+    return is_float and bool((cast(Array, value).data == cast(Array, value).dtype.lowest).any())
+
+
 class _DeclaredWalk(TolerantWalk):
     reading: _Watchful
 
@@ -93,7 +99,7 @@ class _DeclaredWalk(TolerantWalk):
                 results[index] = Array(rounded, result.dtype, result.settled)
                 if rounded is not result.data or at_once:
                     at_once = at_once and (self._within_nodes or bool(np.isinf(rounded).any()))
-                    if at_once or _is_too_large(result):
+                    if (at_once or _is_too_large(result)) and not any(map(_is_mask, arguments)):
                         self.overflows[step] = None
             if scope.parent is None and name in self._wanted and result is not UNKNOWN:
                 self.shown[name] = from_value(results[index])  # type: ignore[arg-type]

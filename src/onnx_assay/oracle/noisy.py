@@ -94,11 +94,11 @@ class NoisyReading(Reading):
         if not y.dtype.is_continuous:
             return y
         with Reading().active():
-            figures: Any = [
+            more, floor = (
                 finite_part(np.abs(cast(Array, item()).data)) if callable(item) else item
                 for item in (relative, absolute)
-            ]
-        extra = partial(allowances.scaled, Array(y.data, y.dtype), *figures, self.tolerance)
+            )
+        extra = partial(allowances.scaled, Array(y.data, y.dtype), more, floor, self.tolerance)
         if not isinstance(y, Noisy):
             return Noisy(y, (), extra, biased=True)
         if y.drawn or y.error is None:
@@ -140,10 +140,11 @@ class NoisyReading(Reading):
             if x.dtype.is_continuous and not isinstance(x, Noisy):
                 size = np.abs(x.data)
                 lost = size * (size < np.finfo(x.dtype.storage).tiny)
-                if self.tolerance.precision and self.tolerance.narrows(x.dtype):
-                    lost = lost + np.abs(
-                        allowances.nearest(x.data, self.tolerance.precision) - x.data
-                    )
+                narrow = self.tolerance.precision
+                if narrow and self.tolerance.narrows(x.dtype):
+                    lost = lost + np.abs(allowances.nearest(x.data, narrow) - x.data)
+                    # Converters round a tiny weight up, so that it does not become 0.
+                    lost = lost + 2 * narrow.underflow * ((size > 0) & (size < narrow.underflow))
                 if lost.any():
                     blurred[index] = Noisy(x, (), finite_part(lost.astype(x.dtype.storage)))
         return blurred

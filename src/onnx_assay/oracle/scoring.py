@@ -64,7 +64,7 @@ def _stepped(tensor: Array, exact: Data, lanes: Data, picked: bool) -> Elements:
     dtype, nothing = tensor.dtype, np.zeros(exact.shape)
     if not len(lanes):
         return Elements(exact, nothing, nothing > 0, lanes)
-    disagree = unequal(lanes, exact).any(axis=0)
+    disagree = np.asarray(unequal(lanes, exact).any(axis=0))
     if picked or dtype is BOOL or not (dtype.is_integer or dtype.is_float):
         return Elements(exact, np.where(disagree, np.inf, 0), disagree, lanes)
     values = np.concatenate([lanes, exact[None]]).astype(np.float64)

@@ -34,7 +34,7 @@ def _float_types(plan: Plan) -> set[DType]:
     plans = [plan, *(body for step in steps for body in step.bodies.values())]
     codes = {value.type.tensor_type.elem_type for value in (*plan.graph.input, *plan.graph.output)}
     codes |= {getattr(t, "data_type", 0) for each in plans for t in each.initializers.values()}
-    codes |= {step.attributes.get("to") for step in steps if step.node.op_type == "Cast"}
+    codes |= {step.attributes.get("to", 0) for step in steps if step.node.op_type == "Cast"}
     types = {element_type(code) for code in codes if code and isinstance(code, int)}
     types |= {x.dtype for step in steps for x in step.attributes.values() if isinstance(x, Array)}
     return {dtype for dtype in types if dtype.is_continuous}

@@ -39,7 +39,7 @@ def run_trial(
         drawn = plan.downstream(name for step in draws for name in step.outputs)
         if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
             observed = {name: shown[name] for name in outputs}
-            return Seen(oracle.assess(observed, shown, aside=runtime.shows_aside))
+            return Seen(oracle.assess(observed, shown, showing))
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
     warning = f"only the outputs were judged, because {why}"
     return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,))
