@@ -27,7 +27,7 @@ def run(model: str, output: str | None, inputs: tuple[str, ...], **options: Any)
     if len(inputs) > 1:
         raise OptionError("run takes one set of inputs.")
     loaded = models.load(model)
-    if output:
+    if output is not None:
         refuse_target(output, [model, loaded, *inputs])
     settings: Settings = {**options}  # type: ignore[typeddict-item]
     with progress_bar("making inputs"):

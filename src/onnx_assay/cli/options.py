@@ -1,8 +1,10 @@
 """The options that several commands share, and the parsing of their values."""
 
+import ast
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -57,17 +59,23 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
+def _python_list(text: str) -> list[Any]:
+    value = ast.literal_eval(text)
+    if not isinstance(value, list | tuple):
+        raise ValueError
+    return list(value)
+
+
 def _value(text: str) -> Any:
-    """JSON, a list without its brackets, a number as Python writes it, or else a string."""
-    readers = json.loads, lambda text: json.loads(f"[{text}]".lower()), _number
-    for read in (
-        readers if text.lower() not in ("true", "false") else [lambda t: t.lower() == "true"]
-    ):
-        try:
-            value = read(text)
-        except ValueError:
-            continue
-        return value
+    """A number, truth value or list as JSON or Python writes it, or else a string.
+
+    A list needs no brackets.
+    """
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for read in (json.loads, _number, _python_list, lambda text: json.loads(f"[{text}]")):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return read(text)
     return text
 
 
