@@ -26,7 +26,8 @@ NAMED = "py:tests.diagnosis.faulty:"
     ],
 )
 def test_the_script_fails_until_the_pass_is_off(subject, operators, symptom, guilty, tmp_path):
-    result = finding(chain(*operators, "Sinh"), subject, repro=tmp_path)
+    inputs = {"x": np.ones(1, np.float32)}
+    result = finding(chain(*operators, shape="1"), subject, inputs, repro=tmp_path)
     assert (result.symptom, result.passes) == (symptom, (guilty,))
     assert operators_of(result.nodes) == list(operators)
     assert status_of(result.reproducer) == 1

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
+from onnx import ModelProto, TensorProto, numpy_helper
 
 from onnx_assay.core.dtypes import Data, dtype_of
 from onnx_assay.diagnosis.removing import Search
@@ -19,6 +19,7 @@ _LARGEST_REWRITTEN = 2**24  # Elements. A larger weight is left in its file.
 _MOST_ROUNDED = 4096
 _MOST_ALONE = 12  # Axes that are tried one by one.
 _SHAPE_LENGTH = 8
+_SHORTEST_TABLE = 256  # An axis this long is taken for a vocabulary, which inputs index.
 
 
 def store_constants(search: Search) -> None:
@@ -127,7 +128,7 @@ def _resized(specimen: Specimen, axes: _Axes, old: int, new: int, end: int) -> S
         # A number that is the old size probably means it, and a smaller one may index it.
         array = np.where(array == old, new, array)
         indexes = name in specimen.inputs and (name, 0) not in axes and array.max(initial=0) < old
-        return np.asarray(array % new if indexes and old > _MOST_ROUNDED // 16 else array)
+        return np.asarray(array % new if indexes and old > _SHORTEST_TABLE else array)
 
     names = {name for name, _ in axes}
     shapes = _shapes(specimen)
@@ -168,9 +169,11 @@ def _rewritten(
 def round_numbers(search: Search) -> None:
     """To one or two significant digits, which never makes a zero of what was none."""
     specimen = search.specimen
-    if sum(map(math.prod, _shapes(specimen).values())) <= _MOST_ROUNDED:
-        rounded = (partial(_rounded, digits) for digits in (1, 2))
-        any(search.take(partial(_rewritten, specimen, way, lambda _: True)) for way in rounded)
+    if sum(map(math.prod, _shapes(specimen).values())) > _MOST_ROUNDED:
+        return
+    for digits in (1, 2):
+        if search.take(partial(_rewritten, specimen, partial(_rounded, digits), lambda _: True)):
+            return
 
 
 def _rounded(digits: int, name: str, array: Data) -> Data:

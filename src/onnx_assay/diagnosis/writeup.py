@@ -5,12 +5,12 @@ import platform
 import re
 import sys
 from collections.abc import Mapping
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
 import onnx
 
-from onnx_assay import __version__
 from onnx_assay.core.text import printable
 from onnx_assay.diagnosis.diagnosing import Diagnosis
 from onnx_assay.models import Model
@@ -63,14 +63,14 @@ def bug_report(diagnosis: Diagnosis, right: Mapping[str, Any], seen: Mapping[str
         tool,
         f"onnx {onnx.__version__}, numpy {np.__version__}, Python {sys.version.split()[0]}",
         f"{platform.system()} on {platform.machine()}",
-        f"found by onnx-assay {__version__}",
+        *(f"found by onnx-assay {own.version}" for own in distributions(name="onnx-assay")),
     ]
     parts += [
         "## To reproduce",
         "`python repro.py` exits with 1 while the defect stands, and with 0 once it is cured."
         + " With `--workaround` it turns the guilty passes off." * bool(cure.passes),
         "## Versions",
-        _block("\n".join(versions)),
+        _block("\n".join(dict.fromkeys(versions))),
     ]
     if example.inputs or any(True for _ in all_tensors(example.model.proto)):
         parts.append(
