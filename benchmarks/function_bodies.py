@@ -24,6 +24,7 @@ MORE_CALLS = {
     "LayerNormalization": [
         ([np.float32(np.arange(12).reshape(2, 2, 3)), np.float32([1, 2, 3])], {"axis": 1}, ["y"])
     ],
+    "ReduceLogSumExp": [([np.float32([1000, 1000])], {}, ["y"])],
     "Range": [([np.int64(0), np.int64(2**26 + 1), np.int64(2**24)], {}, ["y"])],
 }
 
@@ -79,7 +80,9 @@ def judged(name, domain, opset, calls):
     versions = {"opsets": {domain: opset}} if domain else {"opset": opset}
     for inputs, attributes, outputs in calls:
         kinds = {"given data": inputs}
-        if any(getattr(x, "dtype", None) == np.float32 for x in inputs):
+        if "body" in attributes:  # A subgraph declares its types.
+            kinds["float32"] = generated(inputs, "float32")
+        elif any(getattr(x, "dtype", None) == np.float32 for x in inputs):
             kinds |= {x: generated(inputs, x) for x in ("float32", "float16", "float64")}
         for kind, each in kinds.items():
             try:
@@ -111,7 +114,7 @@ def main(names):
         if verdict != "right":
             shown = wrong or found
             kinds = ", ".join(dict.fromkeys(kind for kind, _ in shown))
-            first = shown[0][1].message if shown else "no node test is valid at this opset"
+            first = shown[0][1].message if shown else "no call is valid at this opset"
             cells = name, opset, verdict, f"{len(shown)} of {len(found)}", kinds, first
             print(f"| {' | '.join(' '.join(str(cell).split()) for cell in cells)} |", flush=True)
     print(f"\n{totals.total()} bodies: " + ", ".join(f"{n} {x}" for x, n in totals.most_common()))

@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -100,3 +101,22 @@ def test_an_overflow_counts_only_if_it_reaches_an_output():
     assert assert_function_body("Elu", [large], on=[]).ok
     with pytest.raises(AssertionError, match=r"differs \(overflow\)\s+Exp"):
         assert_function_body("Softplus", [large], on=[])
+
+
+def test_attention_may_round_its_scaled_operands_and_no_more():
+    q, k, v = np.random.default_rng(0).normal(0, 4, (3, 1, 2, 16, 8)).astype(np.float16)
+    assert assert_function_body("Attention", [q, k, v], outputs=["y", "", "", "s"], on=[]).ok
+    scores = """g (float16[1,2,16,8] q, float16[1,2,16,8] k) => (float16[1,2,16,16] s) {
+        y, "", "", s = Attention <scale = 0.3> (q, k, k) }"""
+    assert not assay.compare(scores, scores.replace("0.3", "0.309"), {"q": q, "k": k}).ok
+
+
+def test_a_body_may_not_compute_in_a_narrower_type():
+    narrow = "Sqrt (a) => (b) { f = Cast <to = 1> (a) r = Sqrt(f) b = CastLike(r, a) }"
+    with pytest.raises(AssertionError, match=r"^the body of Sqrt: differs\n"):
+        assert_function_body("Sqrt", [np.float64([2, 3])], functions=narrow, on=[])
+
+
+def test_data_that_says_too_little_is_not_the_last_word_on_a_body():
+    x = np.float32([-3, -2.5, -2]).astype(ml_dtypes.bfloat16)
+    assert assert_function_body("Gelu", [x], on=[]).results[0].tried > 1

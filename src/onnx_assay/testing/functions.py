@@ -2,20 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, Unpack
 
 from onnx import FunctionProto, defs
 
-from onnx_assay.checks import Report, Result, check
+from onnx_assay.checks import Report, Result
 from onnx_assay.checks.settings import Settings
 from onnx_assay.core.errors import ModelError, OptionError
 from onnx_assay.models import Model
 from onnx_assay.models.graphs import find_schema, normal_domain
-from onnx_assay.operators import plan_of
 from onnx_assay.operators.registry import RULES
-from onnx_assay.oracle import run_as_declared
 from onnx_assay.testing.bodies import body_versions, runtime_body, standard_body, with_body
+from onnx_assay.testing.body_results import body_result
 from onnx_assay.testing.building import DEFAULT_OPSET, Builder, Function, parse_function
 from onnx_assay.testing.cases import Case, Opsets, cases_of, opsets_of, runtimes_of
 from onnx_assay.testing.concluding import Allow, allowed, conclude, named
@@ -112,24 +110,13 @@ def _judge(
     except ModelError as error:
         results = [Result(title, "failed", "invalid-model", message=str(error))]
     if body is not None and compares:
-        results = [replace(_compared(case, body), subject=title)]
+        results = [replace(body_result(case, body), subject=title)]
     if runtimes:
         runs = body is not None and not any(result.is_defect for result in results)
         results += named(case.check(runtimes), f"the call of {op_type} on {{}}")
         if body is not None and runs:
             results += named(case.with_model(body).check(runtimes), f"{title} on {{}}")
     return results
-
-
-def _compared(case: Case, body: Model) -> Result:
-    """A body may compute both sides of a Where, and overflow in the one that it throws away."""
-    result = case.compare(body)
-    if result.symptom != "overflow":
-        return result
-    plan = plan_of(body)
-    runtime = SimpleNamespace(run=lambda _, inputs: run_as_declared(plan, inputs).outputs)
-    (outputs,) = check(case.model, runtime, case.inputs, diagnose=False, **case.settings).results
-    return result if outputs.is_defect else outputs
 
 
 class _NoBody(Exception):
@@ -151,7 +138,8 @@ def _body(call: Model, schema: defs.OpSchema | None, own: Sequence[FunctionProto
     version = call.opsets[node.domain]
     if schema is None or not body_versions(schema, version):
         raise OptionError(
-            f"{node.op_type} has no function body at opset {version}. Give yours in `functions`."
+            f"{node.op_type} has no function body at opset {version}. "
+            "A later opset may have one, or give yours in `functions`."
         )
     function = standard_body(call, schema)
     if function is None:
