@@ -12,6 +12,7 @@ from onnx_assay.core.primitives import (
     convert,
     dot,
     equal,
+    inexact,
     iota,
     reduce_max,
     require,
@@ -70,6 +71,8 @@ def attention_scores(q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Te
         require_rank(x, name, 4)
     require_shape(k, "K", q.shape[0], *k.shape[1:3], q.shape[3])
     require_shape(v, "V", *k.shape[:3], v.shape[3])
+    # The standard scales each by the root of the scale, which rounds it in its own type.
+    q, k = inexact(q, relative=1), inexact(k, relative=1)
     # Kernels scale first, or sum in float32, so that the product does not overflow a narrow type.
     products = dot(widened(q), swap_last(widened(for_each_head(k, q.shape[1]))))
     if scale is None:
