@@ -4,20 +4,24 @@
 operators, and 99% of the models pass ONNX's full checker. `--workers` adds campaigns with one
 worker and with two, which should be 1.7 times as fast on two idle cores. `--memory 30` follows a
 campaign's memory for 30 minutes, in which it should grow by less than a tenth.
+`--findings DIR` counts a stored campaign's guilty passes, of which ten minutes against ONNX Runtime
+and the four optimisers should give 12, and says how many of the known cases' passes are among them.
 """
 
 import argparse
+import json
 import os
 import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import psutil
 
-from onnx_assay.fuzz import Generator, run_campaign
+from onnx_assay.fuzz import Generator, load_report, run_campaign
 from onnx_assay.fuzz.findings import passes_checker
 
 
@@ -84,16 +88,34 @@ def resident(process):
         return 0
 
 
+def findings_meet_their_goal(folder):
+    def tool(subject):
+        return subject.partition(":")[0]
+
+    report = load_report(folder)
+    # Where only several passes together cure, none of them alone is shown to be guilty.
+    guilty = {(tool(x.subject), x.passes[0]) for x in report.results if len(x.passes) == 1}
+    files = Path(__file__).parents[1].glob("tests/cases/*/case.json")
+    cases = [json.loads(file.read_text()) for file in files]
+    known = {(tool(x["subject"]), x["pass"]) for x in cases if isinstance(x.get("pass"), str)}
+    known = {pair for pair in known if pair[0] in map(tool, report.coverage.verdicts)}
+    print(f"{len(report.results)} findings in {report.coverage.models} models")
+    print(f"{len(guilty)} guilty passes, with {len(guilty & known)} of the {len(known)} known ones")
+    return len(guilty) >= 12
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=3000, help="0 leaves the generator out")
     parser.add_argument("--workers", type=float, nargs="?", const=60, metavar="SECONDS")
     parser.add_argument("--memory", type=float, metavar="MINUTES")
+    parser.add_argument("--findings", metavar="DIR")
     options = parser.parse_args()
     parts = (
         (generator_meets_its_goals, options.models),
         (workers_meet_their_goal, options.workers),
         (memory_meets_its_goal, options.memory),
+        (findings_meet_their_goal, options.findings),
     )
     met = [measure(amount) for measure, amount in parts if amount]
     sys.exit(0 if all(met) else 1)

@@ -159,7 +159,7 @@ def test_a_model_is_made_again_from_its_seed(campaign):
         (["--ops", "Neg"], "started with another --ops"),
         (["--time", "1h30"], "not a time"),
         (["--time", "0s"], "above 0"),
-        (["--jobs", "2", "--scheduler", "tcp://127.0.0.1:1"], "its workers decide"),
+        (["--jobs", "2", "--scheduler", "inproc://unused"], "its workers decide"),
     ],
 )
 def test_bad_options_are_refused_and_change_nothing(campaign, options, words):

@@ -75,8 +75,8 @@ def run_campaign(
         raise OptionError(f"the seed must be 0 or more, and {seed} was given.")
     if not on or isinstance(on, str) or not all(isinstance(name, str) for name in on):
         raise OptionError("give a list of subjects by name, such as ort or py:module:name.")
-    # With a scheduler, only the workers need to have the tools.
-    names = on if scheduler else [resolve(x, timeout=timeout, warm=False).spec for x in on]
+    for name in () if scheduler else on:  # With a scheduler, only its workers need the tools.
+        resolve(name, timeout=timeout, warm=False)
     loaded = list(map(models.load, sources))
     pieces = tuple(piece for model in loaded for piece in pieces_of(model))
     asked = Generator(tuple(sorted(set(operators))), opset, pieces)
@@ -85,7 +85,7 @@ def run_campaign(
     with place.held():
         labels = tuple(model.label for model in loaded)
         state = _opened(place, asked, seed, labels)
-        order = Order((), place.generator(), tuple(dict.fromkeys(names)), timeout, seconds)
+        order = Order((), place.generator(), tuple(on), timeout, seconds)
         run = _Run(place, state, order, count, progress)
         try:
             with connected(scheduler, jobs or _cores()) as client:

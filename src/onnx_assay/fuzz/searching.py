@@ -61,7 +61,8 @@ def subject_named(spec: str, timeout: float) -> Subject:
 
 def search(order: Order) -> list[Attempt]:
     """It stops at a finding, so that this is stored and shared at once, and after a few seconds."""
-    subjects = {spec: subject_named(spec, order.timeout) for spec in order.subjects}
+    handles = [subject_named(name, order.timeout) for name in order.subjects]
+    subjects = {handle.spec: handle for handle in handles}
     attempts, end = [], time.monotonic() + order.seconds
     pause = min(end, time.monotonic() + _TASK_SECONDS)
     for seed in order.seeds:
@@ -78,7 +79,10 @@ def search(order: Order) -> list[Attempt]:
 
 
 def _try(order: Order, subjects: Mapping[str, Subject], attempt: Attempt, end: float) -> None:
-    generated = order.generator(attempt.seed)
+    try:
+        generated = order.generator(attempt.seed)
+    except OptionError:
+        return  # The wanted operators are hard to fit, and this seed was unlucky.
     if not passes_checker(generated.model):
         return  # A tool may refuse what the checker refuses.
     attempt.theme, attempt.operators = generated.theme, generated.operators
