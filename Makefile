@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint function-bodies
+.PHONY: demo test lint function-bodies exports
 
 demo: .venv/installed-base
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,11 @@ lint: .venv/installed-dev
 
 function-bodies: .venv/installed-base
 	$(BIN)/python -m benchmarks.function_bodies
+
+# Downloads and exports several gigabytes of models.
+exports: .venv/installed-benchmarks
+	$(INSTALL) torch==2.13.0 transformers==5.27.1
+	$(BIN)/python -m benchmarks.exports
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from real_models import cache_folder
 
 import onnx_assay as assay
+from benchmarks.real_models import cache_folder
 
 LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 

@@ -1,6 +1,6 @@
 """The oracle's speed against its peers, in one process and on one thread.
 
-`python benchmarks/speed.py [NAME...]`. Times are the least CPU time of several runs.
+`python -m benchmarks.speed [NAME...]`. Times are the least CPU time of several runs.
 """
 
 import os
@@ -15,9 +15,9 @@ from collections.abc import Callable
 import onnx
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
-from real_models import SHAPES, fetch, inputs_for
 
 import onnx_assay as assay
+from benchmarks.real_models import SHAPES, fetch, inputs_for
 from onnx_assay import backend, models
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Oracle, Tolerance
