@@ -19,7 +19,7 @@ Place: TypeAlias = tuple[str, tuple[str, ...], tuple[str, ...]]
 MOST_MARKED, MOST_BOXES = 16, 40
 _ENOUGH_BOXES = 12  # No further ring of neighbours is begun past this.
 _RINGS, _MOST_BRANCHES = 2, 3
-_MOST_NUMBERS, _LONGEST_TEXT = 6, 300
+_MOST_NUMBERS, _LONGEST_TEXT = 8, 300
 
 
 @dataclass(frozen=True)

@@ -141,7 +141,7 @@ def advice(result: Result, command: str) -> str | None:
     elif result.passes:
         first = f"Turn off {' and '.join(result.passes)}. "
     elif command == "compare":
-        first = "Do not use the second model in place of the first. "
+        first = "Keep the first model. "
     else:
         first = "Avoid these nodes or this subject. " if result.nodes else ""
     if command == "apply":

@@ -1,6 +1,7 @@
 """The error along the graph, and the map of wrong elements, as SVG."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -10,27 +11,27 @@ from onnx_assay.render import words
 from onnx_assay.render.page.markup import Markup, clipped, part, tag
 
 _WIDTH, _LEFT, _RIGHT = 620, 48, 8
-_TOP, _BOTTOM, _HEIGHT = 22, 150, 192
-_OFF_SCALE = 12  # Zero lies this far under the scale, and infinity over it.
-_DECADES = 12  # On either side of the allowance.
+_TOP, _BOTTOM, _HEIGHT = 24, 200, 244
+_OFF_SCALE = 14  # Zero lies this far under the scale, and what exceeds the scale over it.
+_DECADES = 8  # On either side of the allowance.
 _MOST_LABELS = 8
 _MAP_WIDTH, _MAP_HEIGHT, _LARGEST_CELL, _MAP_LEFT = 300, 96, 20, 112
 
 
 def score_chart(scores: Sequence[Score], judged: int, first: str | None) -> Markup:
-    powers = [math.log10(x.share) for x in scores if 0 < x.share < math.inf]
+    powers = [math.log10(x.share) for x in scores if 0 < x.share <= 10**_DECADES]
     low = max(-_DECADES, math.floor(min([-1, *powers])))
-    high = min(_DECADES, math.ceil(max([1, *powers])))
+    high = math.ceil(max([2, *powers]))
 
     def level(share: float) -> float:
-        if not 0 < share < math.inf:
+        if not 0 < share <= 10**high:
             return _BOTTOM + _OFF_SCALE if share <= 0 else _TOP - _OFF_SCALE
-        power = min(high, max(low, math.log10(share)))
+        power = max(low, math.log10(share))
         return _BOTTOM - (power - low) / (high - low) * (_BOTTOM - _TOP)
 
     stride = math.ceil((high - low) / 6)
     ticks = [10.0**power for power in range(low, high + 1) if power % stride == 0]
-    ticks += [0, *[math.inf] * any(not x.share < math.inf for x in scores)]
+    ticks += [0, *[math.inf] * any(not x.share <= 10**high for x in scores)]
     step = (_WIDTH - _LEFT - _RIGHT) / len(scores)
     places = [_LEFT + step * (index + 0.5) for index in range(len(scores))]
     chosen = max(scores, key=lambda score: (score.name == first, score.share))
@@ -52,7 +53,9 @@ def score_chart(scores: Sequence[Score], judged: int, first: str | None) -> Mark
     if judged > len(scores):
         note += f", and a point is the worst of {math.ceil(judged / len(scores))}"
     note += ". ● is within rounding and ▲ beyond it."
-    if judged > 1:
+    if first is None and chosen.share > 1:
+        note += " No ▲ here counted as a defect: a tool may give a value's name to another value."
+    elif judged > 1:
         note += " An error shows where it starts."
     readout = tag("p.readout", _reading(chosen), aria_live="polite")
     return part("Error against the allowance", note, picture, readout)
@@ -60,7 +63,7 @@ def score_chart(scores: Sequence[Score], judged: int, first: str | None) -> Mark
 
 def _times(share: float) -> str:
     if share == 0 or not share < math.inf:
-        return "0" if share == 0 else "∞"
+        return "0" if share == 0 else "more"
     return f"{share:.3g}×".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
@@ -127,14 +130,19 @@ def _axis(found: ErrorMap, axis: int) -> str:
 def _grid(rows: Sequence[str], top: float, cell: float, row: float, label: str) -> list[Markup]:
     width, height = cell * len(rows[0]), row * len(rows)
     parts = [tag("rect.right", x=_MAP_LEFT, y=top, width=width, height=height)]
+    runs: defaultdict[int, str] = defaultdict(str)
     for index, digits in enumerate(rows):
-        x, y = float(_MAP_LEFT), top + index * row
+        start = 0
         for digit, run in groupby(digits):
-            length = cell * len(list(run))
-            if digit != "0":
-                shade = 0.3 + 0.5 * int(digit) / 9
-                parts.append(tag("rect.wrong", x=x, y=y, width=length, height=row, opacity=shade))
-            x += length
+            length = len(list(run))
+            runs[int(digit)] += f"M{start} {index}h{length}v1h-{length}z"
+            start += length
+    place = f"translate({_MAP_LEFT} {top:.1f}) scale({cell:.4f} {row:.4f})"
+    parts += [
+        tag("path.wrong", d=path, transform=place, opacity=0.3 + 0.5 * digit / 9)
+        for digit, path in runs.items()
+        if digit
+    ]
     columns = (f"M{_MAP_LEFT + n * cell:.1f} {top:.1f}v{height:.1f}" for n in range(len(rows[0])))
     across = (f"M{_MAP_LEFT} {top + n * row:.1f}h{width:.1f}" for n in range(len(rows)))
     rules = "".join(columns) * (cell >= 8) + "".join(across) * (row >= 8)

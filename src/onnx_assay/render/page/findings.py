@@ -70,7 +70,7 @@ def _parts(result: Result) -> Iterator[Content]:
         faults = filter(None, (result.first, result.output))
         counts = {x.name: f" {x.wrong:,} of {x.total:,} wrong" for x in faults}
         maps = [map_figure(each, counts.get(each.name, "")) for each in evidence.maps]
-        note = "An empty cell is right. The more solid a cell, the more of it is wrong."
+        note = "The more solid a cell, the more of it is wrong."
         figures.append(part("Where the wrong elements lie", note, maps))
     if figures:
         yield tag("div.figures", figures)
@@ -88,6 +88,8 @@ def _graphs(result: Result, evidence: Evidence) -> Markup:
     heading = "Where it goes wrong" if result.is_defect else "The first change"
     boxes = [box for side in (evidence.before, evidence.after) if side for box in side.boxes]
     note = f"◆ marks a {word} node."
+    if not any(box.marked for box in boxes):
+        heading, note = "The graph", "No node was singled out."
     if any(box.more_before or box.more_after for box in boxes):
         note += " A dotted stub leads to nodes that are not drawn."
     return part(
