@@ -63,6 +63,11 @@ KERNELS = {
         None,
         1e-3,
     ),
+    "a default epsilon read as a double": (
+        one_node("BatchNormalization", np.ones((1, 1)), *np.array([[1], [0], [0], [0.01]])),
+        lambda: np.array([[(0.01 + 1e-5) ** -0.5]]),
+        1e-7,
+    ),
     "exp less 1": (one_node("Elu", TINY), lambda: np.exp(TINY) - ONE, 1e-5),
     "log of 1 plus exp": (one_node("Softplus", X - 12), lambda: np.log(ONE + np.exp(X - 12)), 1e-4),
     "softmax by a reciprocal": (one_node("Softmax", X), None, 1e-4),

@@ -95,3 +95,25 @@ def test_an_input_that_only_a_branch_on_another_input_reads_is_used():
     )
     after = model("(bool c, float[2] a) => (float[2] y) { y = Neg(a) }")
     assert interface_difference(before, after)[0] == ["the input 'b' is missing"]
+
+
+@pytest.mark.parametrize(("output", "wrong"), [("3", False), ("?", True)])
+def test_a_declared_output_may_leave_an_input_one_size(output, wrong):
+    graph = "(float[%s] a) => (float[%s] y) { y = Neg(a) }"
+    problems, _ = interface_difference(model(graph % ("N", output)), model(graph % (3, output)))
+    assert bool(problems) == wrong
+
+
+@pytest.mark.parametrize(("last", "wrong"), [("Reshape(y, s)", False), ("Neg(y)", True)])
+def test_an_output_may_be_fixed_at_the_only_size_that_the_original_accepts(last, wrong):
+    graph = "(float[N] a) => (float[%s] y, float[?] z) <int64[1] s = {4}> { y = Neg(a) z = %s }"
+    problems, _ = interface_difference(model(graph % ("?", last)), model(graph % (4, "Neg(y)")))
+    assert bool(problems) == wrong
+
+
+@pytest.mark.parametrize(("operator", "wrong"), [("Reshape", False), ("Expand", True)])
+def test_dropping_one_size_of_a_reshape_is_left_to_the_proof_or_a_run(operator, wrong):
+    graph = "(float[1,4] a%s) => (float[?,?] y) <int64[1] k = {4}, int64[1] m = {1}> { %s }"
+    body = f"s = Concat <axis = 0> (%s, k) y = {operator}(a, s)"
+    before, after = model(graph % (", int64[1] n", body % "n")), model(graph % ("", body % "m"))
+    assert bool(interface_difference(before, after)[0]) == wrong

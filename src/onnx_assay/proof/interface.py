@@ -21,12 +21,18 @@ def interface_difference(before: Model, after: Model) -> tuple[list[str], list[s
     """The problems, which break a caller of `before`, and the warnings, which need not."""
     problems, warnings = declared_difference(before, after)
     if not problems and _newly_fixed(before.proto.graph, after.proto.graph):
-        with suppress(LimitError):
-            program = lower(after)
-            inputs = _inputs_of(program)
-            names = (value.name for value in after.proto.graph.output)
+
+        def wrong_in(model: Model) -> list[str]:
+            program = lower(model)
+            names = (value.name for value in model.proto.graph.output)
             outputs = dict(zip(names, program.outputs, strict=True))
-            problems = wrongly_fixed(before, after, program.region.knowledge, inputs, outputs)
+            knowledge = program.region.knowledge
+            return wrongly_fixed(before, after, knowledge, _inputs_of(program), outputs)
+
+        with suppress(LimitError):
+            # The original may accept only those inputs for which the new size is right.
+            if (found := wrong_in(after)) and wrong_in(before):
+                problems = found
     return problems, warnings
 
 
@@ -79,6 +85,9 @@ def declared_difference(before: Model, after: Model) -> tuple[list[str], list[st
     for name in dropped:
         if name in defaults:
             warnings.append(f"the input {name!r}, which has a default, was dropped")
+        elif name in read and _is_one_size_of_a_reshape(old, inputs[name]):
+            # The other sizes may leave it one meaning. If they do not, a run will differ.
+            warnings.append(f"the input {name!r}, which gives one size of a Reshape, was dropped")
         elif name in read and original.may_read(name):
             problems.append(f"the input {name!r} is missing")
         else:
@@ -140,6 +149,12 @@ class _Original:
             return True
         knowledge = self._program.region.knowledge
         holds = knowledge.simplified(item.shape[axis]) == size
+        # Nor does it accept a size at which its outputs would not be as it declares them.
+        for value, y in zip(self._model.proto.graph.output, self._program.outputs, strict=True):
+            real = () if isinstance(y, Untyped) else map(knowledge.simplified, y.shape)
+            for declared, own in zip(_sizes(value.type) or (), real, strict=False):
+                if isinstance(declared, int) and not isinstance(own, int):
+                    holds = holds | (own > declared) | (own < declared)
         if isinstance(holds, Formula) and knowledge.truth(holds) is None:
             return bool(suggested_sizes(knowledge, _inputs_of(self._program), [holds]))
         return not knowledge.truth(holds)
@@ -166,6 +181,21 @@ def _read_values(graph: onnx.GraphProto) -> set[str]:
             read.update(name for name in node.input if not (only_shape and name in fixed))
             read.update(captured_names(node))
     return read
+
+
+def _is_one_size_of_a_reshape(graph: onnx.GraphProto, value: onnx.ValueInfoProto) -> bool:
+    if _sizes(value.type) not in ([], [1]):
+        return False
+    carriers, uses = {value.name}, 0
+    for node in graph.node:
+        places = [place for place, name in enumerate(node.input) if name in carriers]
+        if node.op_type in ("Unsqueeze", "Cast", "Concat", "Identity") and len(places) == 1:
+            carriers.update(node.output)
+        elif node.op_type == "Reshape" and places == [1]:
+            uses += 1
+        elif places or not carriers.isdisjoint(captured_names(node)):
+            return False
+    return uses > 0 and carriers.isdisjoint(output.name for output in graph.output)
 
 
 def _is_fixed(kind: onnx.TypeProto) -> bool:

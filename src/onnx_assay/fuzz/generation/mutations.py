@@ -129,8 +129,6 @@ def change_constant_shape(draft: Draft, node: NodeProto) -> None:
 
 def feed_constant(draft: Draft, node: NodeProto) -> None:
     place, old = _operand(draft, node, constant=True)
-    if node.op_type == "Reshape" and place:
-        raise Rejected("the result's rank may leave this input one meaning, and a tool may drop it")
     node.input[place] = draft.hold(old.value.declared(), "x", draft.inputs).name
 
 

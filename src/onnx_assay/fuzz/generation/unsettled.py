@@ -149,6 +149,15 @@ def doubles_with_float32_constants(step: Step, operands: _Operands) -> bool:
     return operands[0].dtype is FLOAT64
 
 
+@_form_of("LeakyRelu", "HardSigmoid", "Selu", "LRN", "InstanceNorm", "MeanVariance")
+def doubles_with_a_decimal_default(step: Step, operands: _Operands) -> bool:
+    """A default such as 0.01 may be read as a float32, or as it is written."""
+    given = {attribute.name for attribute in step.node.attribute}
+    defaults = [value for name, value in step.attributes.items() if name not in given]
+    rounded = any(isinstance(value, float) and value * 256 % 1 for value in defaults)
+    return rounded and operands[0].dtype is FLOAT64
+
+
 @_form_of("RNN", "GRU", "LSTM")
 def padded_steps_or_clipped_cell(step: Step, operands: _Operands) -> bool:
     """The text says neither what Y holds past a sequence's end, nor if `clip` bounds the cell."""

@@ -84,7 +84,10 @@ def _batch_normalised(
         statistics = [convert(flat(item), parameters[2].dtype) for item in (*running, *current)]
         # The text says of the saved statistics only that they speed up the gradient.
         statistics[2:] = [unspecified(item, constant(True, BOOL)) for item in statistics[2:]]
-    factor = scale / sqrt(variance + epsilon)
+    spread = variance + epsilon
+    if wide.dtype is FLOAT64:  # The attribute is a float32, and a tool may take 1e-5 at its word.
+        spread = inexact(spread, absolute=epsilon * FLOAT32.roundoff / FLOAT64.roundoff)
+    factor = scale / sqrt(spread)
     y = convert((wide - centre) * factor + bias, x.dtype)
     return [_as_folded(y, bias, lambda: centre * factor), *statistics]
 
