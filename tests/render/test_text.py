@@ -69,6 +69,12 @@ def test_colour_is_for_terminals_and_the_marks_suit_the_encoding():
     assert b"\nx " in narrow.buffer.getvalue() and b"\x1b" not in narrow.buffer.getvalue()
 
 
+def test_only_the_command_line_is_told_of_its_options():
+    shown = io.StringIO()
+    print_report(reports.comparison(), Console(file=shown))
+    assert "--repro" in shown.getvalue() and "--repro" not in plain_text(reports.comparison())
+
+
 def test_names_stay_text_in_the_terminal():
     text = plain_text(reports.hostile(), 2000)
     assert all(letter.isprintable() or letter == "\n" for letter in text)

@@ -22,7 +22,8 @@ _MOST_FINDINGS_IN_FULL = 3
 _LONGEST = 600  # Characters of one text.
 
 
-def print_report(report: Report, console: Console | None = None) -> None:
+def print_report(report: Report, console: Console | None = None, *, advise: bool = True) -> None:
+    """Advice names the command line's options."""
     console = console or Console(highlight=False)
     results = report.results
     if len(results) != 1 or report.coverage:
@@ -40,7 +41,8 @@ def print_report(report: Report, console: Console | None = None) -> None:
             console.print()
         _print_heading(console, result, width)
         _print_text(console, words.message(result), _MARGIN, 2 if brief else _MOST_LINES)
-        for row in _brief_rows(result) if brief else _rows(result, report.command):
+        rows = _advised_rows(result, report.command) if advise else words.rows(result)
+        for row in _brief_rows(result) if brief else rows:
             _print_row(console, row)
     if brief:  # The start has scrolled away.
         console.print(Text(f"\n{words.headline(report)}. --html FILE has each in full.", "bold"))
@@ -50,11 +52,12 @@ def print_report(report: Report, console: Console | None = None) -> None:
 
 def plain_text(report: Report, width: int = 100) -> str:
     file = io.StringIO()
-    print_report(report, Console(file=file, width=width, color_system=None, highlight=False))
+    console = Console(file=file, width=width, color_system=None, highlight=False)
+    print_report(report, console, advise=False)
     return file.getvalue()
 
 
-def _rows(result: Result, command: str) -> list[Row]:
+def _advised_rows(result: Result, command: str) -> list[Row]:
     rows = words.rows(result)
     # Each of these has a row that says what to do.
     said = result.workaround or result.reproducer or (result.drift and result.drift.advice)
@@ -64,7 +67,8 @@ def _rows(result: Result, command: str) -> list[Row]:
 
 def _brief_rows(result: Result) -> list[Row]:
     operators = ", ".join(dict.fromkeys(node.op_type for node in result.nodes))
-    kept = [row for row in words.rows(result) if row.label in ("pass", "passes", "reproducer")]
+    labels = ("pass", "passes", "reproducer") if result.passes else ("reproducer",)
+    kept = [row for row in words.rows(result) if row.label in labels]
     return [Row("operators", [operators]), *kept] if operators else kept
 
 

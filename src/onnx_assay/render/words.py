@@ -178,7 +178,8 @@ def _rows(result: Result) -> Iterator[Row]:
         label = "passes" if len(result.passes) > 1 else "pass"
         yield Row("left out" if result.written else label, [", ".join(result.passes)], "code")
     elif result.stays_without_passes:
-        yield Row("pass", ["none: the defect is the kernel's or the importer's"])
+        stays = "none: it stays with every pass off, so it is the kernel's or the importer's"
+        yield Row("pass", [stays])
     yield from (Row(*row) for row in drift_rows(result.drift)) if result.drift else ()
     yield Row("inputs", [result.inputs or ""])
     yield Row("seed", ["" if result.seed is None else str(result.seed)])
