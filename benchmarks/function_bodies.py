@@ -2,7 +2,7 @@
 
 The calls are those of ONNX's own node tests, at each opset for which the operator has a body. Each
 is tried on its own data, and on generated floats in three types. Nothing runs but the oracle. Give
-operators' names to check only those. The table is that of docs/function-bodies.md.
+operators' names to check only those. docs/function-bodies.md explains what it finds.
 """
 
 import sys
@@ -10,7 +10,7 @@ import warnings
 from collections import Counter, defaultdict
 
 import numpy as np
-from onnx import defs, helper, numpy_helper
+from onnx import GraphProto, defs, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 from onnx_assay import AssayError
@@ -80,7 +80,8 @@ def judged(name, domain, opset, calls):
     versions = {"opsets": {domain: opset}} if domain else {"opset": opset}
     for inputs, attributes, outputs in calls:
         kinds = {"given data": inputs}
-        if "body" in attributes:  # A subgraph declares its types.
+        # A subgraph declares its types, so they cannot change.
+        if any(isinstance(value, GraphProto) for value in attributes.values()):
             kinds["float32"] = generated(inputs, "float32")
         elif any(getattr(x, "dtype", None) == np.float32 for x in inputs):
             kinds |= {x: generated(inputs, x) for x in ("float32", "float16", "float64")}

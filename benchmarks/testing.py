@@ -2,13 +2,15 @@
 
 The goals, on a model of five nodes: `assert_correct` takes at most 10 times a bare ONNX Runtime
 session, run and `allclose` for each input that it tries, and a structural check is at least 20
-times faster than compiling and running the model in TVM. The sides take turns, and medians count.
+times faster than compiling and running the model in TVM. On a busy machine, read the
+processor time, which includes the worker's.
 """
 
 import os
 import statistics
 import sys
 import time
+from functools import partial
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -16,6 +18,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import onnx
 import onnxruntime
+import psutil
 
 import onnx_assay as assay
 from onnx_assay.testing import assert_correct, assert_structural_equal
@@ -52,34 +55,43 @@ def in_tvm():
     assert np.allclose(y.numpy(), RIGHT, atol=1e-5)
 
 
-def milliseconds(ours, peer, rounds):
-    times = {ours: [], peer: []}
+def processor_seconds():
+    """Ours and the workers'."""
+    workers = psutil.Process().children()
+    return time.process_time() + sum(sum(worker.cpu_times()[:2]) for worker in workers)
+
+
+def milliseconds(function, rounds):
+    """The median time of a call, and its mean processor time."""
+    function()
+    taken, used = [], processor_seconds()
     for _ in range(rounds):
-        for function, taken in times.items():
-            function()  # Each side is timed warm.
-            start = time.perf_counter()
-            function()
-            taken.append(1000 * (time.perf_counter() - start))
-    return [statistics.median(taken) for taken in times.values()]
+        start = time.perf_counter()
+        function()
+        taken.append(time.perf_counter() - start)
+    return 1000 * np.array([statistics.median(taken), (processor_seconds() - used) / rounds])
+
+
+def row(label, figures, unit="ms"):
+    print(f"{label:<56}" + "".join(f"{figure:10.1f} {unit}" for figure in figures))
 
 
 def main():
+    print(f"{'':<56}{'elapsed':>13}{'processor':>13}")
     met = True
-    for label, inputs in (("generated inputs", None), ("one given input", INPUTS)):
-        tried = assert_correct(MODEL, inputs=inputs).results[0].tried
-        ours, peer = milliseconds(lambda x=inputs: assert_correct(MODEL, inputs=x), bare, 30)
-        ratio = ours / tried / peer
-        met &= ratio <= 10
-        print(
-            f"assert_correct, {label}: {ours:.1f} ms for {tried}, bare {peer:.2f} ms for one: "
-            f"{ratio:.1f} times (goal: at most 10)"
-        )
-    ours, peer = milliseconds(lambda: assert_structural_equal(MODEL, PROGRAM), in_tvm, 5)
-    print(
-        f"assert_structural_equal: {ours:.1f} ms, TVM {peer:.0f} ms: "
-        f"{peer / ours:.0f} times faster (goal: at least 20)"
-    )
-    return 0 if met and peer / ours >= 20 else 1
+    for label, inputs, rounds in (("generated inputs", None, 20), ("a given input", INPUTS, 100)):
+        call = partial(assert_correct, MODEL, inputs=inputs)
+        ours, peer = milliseconds(call, rounds) / call().results[0].tried, milliseconds(bare, 200)
+        row(f"assert_correct with {label}, for one input", ours)
+        row("a bare session", peer)
+        row("  ratio, with a goal of at most 10", ours / peer, "× ")
+        met &= ours[0] <= 10 * peer[0]
+    ours = milliseconds(partial(assert_structural_equal, MODEL, PROGRAM), 100)
+    peer = milliseconds(in_tvm, 5)
+    row("assert_structural_equal", ours)
+    row("compiling and running in TVM", peer)
+    row("  ratio, with a goal of at least 20", peer / ours, "× ")
+    return 0 if met and peer[0] >= 20 * ours[0] else 1
 
 
 if __name__ == "__main__":
