@@ -29,6 +29,10 @@ Iteration: TypeAlias = Callable[
 
 _SMALL = 2**17  # Elements. Smaller tensors are not held against the limit, to save the look-up.
 
+# Once glibc has freed a block this large, it keeps freed tensors for reuse instead of handing their
+# pages back to the system. The block is never touched, so it costs nothing.
+np.empty(31 * 2**20, np.uint8)
+
 
 class Reading:
     """The exact reading: every operand is an `Array`, and floats compute in float64."""

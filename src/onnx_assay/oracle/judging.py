@@ -18,9 +18,12 @@ from onnx_assay.oracle.scoring import (
     scores,
     unequal,
 )
-from onnx_assay.oracle.tolerance import Stage, Tolerance
+from onnx_assay.oracle.tolerance import CONVICTION, Stage, Tolerance
 
 _SAMPLE = 4096  # Elements from which a resolution is estimated.
+# Four lanes give far too small a sigma for up to this share of the elements. Conviction is slow on
+# a large tensor, and is not sought for so few if they would pass it as they are.
+_UNLUCKY = 1e-3
 _BLOCK = 2**16  # Elements scored at once, which bounds the memory for their lanes.
 
 
@@ -146,6 +149,8 @@ def _judge_tensor(
     if worst <= stage.threshold:
         return Judgement(worst, resolution, excused)
     wrong = np.concatenate([places[z > stage.threshold] for places, z, _ in blocks])
+    if not stage.thorough and worst <= CONVICTION.threshold and len(wrong) < _UNLUCKY * size:
+        return Judgement(worst, resolution, excused)
     first = next(places[z == worst][:1] for places, z, _ in blocks if (z == worst).any())
     there = elements_of(tensor, first, stage, tolerance)
     mismatch = _describe(tensor, seen, place, int(first[0]), wrong, there, stage)
