@@ -108,6 +108,7 @@ def test_a_transform_keeps_external_data_external(spec, external):
                 "float",
                 "s = Squeeze(x) q = QuantizeLinear(x, s) y = Cast <to = 1> (q)",
             ),
+            ("tract", "int64", "axes = ReduceMax <keepdims = 0> (x) y = ReduceProd(x, axes)"),
             ("openvino", "float", "y = GlobalLpPool(x)"),
         ]
     ],
