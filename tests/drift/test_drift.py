@@ -161,6 +161,15 @@ def test_a_planted_bad_scale_ranks_first(scale, factor, tmp_path):
     )
 
 
+def test_apply_writes_a_quantised_model_only_if_it_reaches_the_threshold(tmp_path):
+    def quantise(model):
+        return quantised(model, tmp_path, "dynamic")
+
+    target = tmp_path / "out.onnx"
+    assert not assay.apply(network(), quantise, target, X, min_snr=60).ok and not target.exists()
+    assert assay.apply(network(), quantise, target, X, min_snr=20).ok and target.exists()
+
+
 def test_two_quantised_models_are_compared_as_any_others(tmp_path):
     model = quantised(network(), tmp_path, "static")
     result = compared(model, model)

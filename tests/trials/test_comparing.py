@@ -85,6 +85,15 @@ def test_a_float16_result_is_judged_at_that_precision(step, bounds, symptom):
     assert (result.verdict, result.symptom) == ("differs" if symptom else "same", symptom)
 
 
+def test_an_overflow_differs_only_where_an_output_shows_it():
+    before, bounds = model("y = Tanh(x)"), {"x": (100, 200)}
+    grown = "e = Exp(x) t = Tanh(x) "
+    unused = result_of(before, model(grown + "y = Min(e, t)"), ranges=bounds)
+    assert unused.verdict == "same" and "Exp 'e' overflows" in unused.warnings[0]
+    used = result_of(before, model(grown + "p = Mul(e, t) y = Div(p, e)"), ranges=bounds)
+    assert (used.symptom, used.nodes[0].op_type) == ("overflow", "Exp")
+
+
 def test_a_mask_that_overflows_in_float16_is_no_defect():
     before = model("t = Add(x, k) y = Softmax(t)", "float[2] k = {0, -3.4e38}", "float[N,2] x")
     half = HALF.format("m = Cast<to=10>(k) s = Add(h, m) t = Softmax(s)")

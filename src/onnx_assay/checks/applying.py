@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from onnx_assay import diagnosis, models
 from onnx_assay.checks.checking import Interrupted
+from onnx_assay.checks.drift import refuse_threshold, with_drift
 from onnx_assay.checks.report import Report, Result
 from onnx_assay.checks.results import subject_result
 from onnx_assay.checks.settings import (
@@ -31,6 +32,7 @@ def apply(
     inputs: Inputs = None,
     *,
     timeout: float = 600,
+    min_snr: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Write the transform's result to `output` if it is proved, or seen, to mean the same.
@@ -39,6 +41,7 @@ def apply(
     nothing was written.
     """
     refuse_unknown(settings)
+    refuse_threshold(min_snr)
     tolerance = tolerance_of(settings)
     asked = subject = resolve(transform, timeout=timeout)
     if not isinstance(last := _links(subject)[-1], TransformHandle):
@@ -61,7 +64,7 @@ def apply(
             subject = resolve(links, warm=False)
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(cured), *facts, interrupted=True)) from None
-    result = subject_result(subject, outcome)
+    result = with_drift(subject_result(subject, outcome), outcome, supply, min_snr, progress)
     if not result.ok or outcome.result is None:
         return Report((_refused(result, "the result could not be verified", cured),), *facts)
     models.save(outcome.result, output)

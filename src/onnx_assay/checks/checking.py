@@ -103,6 +103,8 @@ def compare(
     refuse_threshold(min_snr)
     tolerance = tolerance_of(settings)
     first, second = models.load(before), models.read(after)
+    if second.label == first.label == models.Model.label:
+        second = replace(second, label="the second model")
     supply = supply_of(first, inputs, settings)
     progress = progress_of(settings, str)
     examiner = Examiner(first, supply, tolerance, progress=progress)

@@ -79,12 +79,14 @@ def _judged(result: Result, drift: Drift, outcome: Outcome, in_result: bool) -> 
             result, verdict="same", message=f"{found}, where {drift.min_snr:g} is enough"
         )
     model = outcome.result if in_result else outcome.model
-    assert model is not None
-    steps = (plan_of(model).producers.get(layer.figures.name) for layer in drift.layers[:1])
+    assert model and outcome.model and outcome.result
+    plan, others = plan_of(model), plan_of(outcome.model if in_result else outcome.result)
+    top = [layer.figures.name for layer in drift.layers[:1]]
+    steps = plan.cone(top, others.producers).steps
     return replace(
         result,
         verdict="differs",
         symptom="value",
         message=f"{found}, where {drift.min_snr:g} is needed",
-        nodes=nodes_of([step.node for step in steps if step], model),
+        nodes=nodes_of([step.node for step in steps if step.node.op_type != "Constant"], model),
     )

@@ -122,6 +122,7 @@ Examples:
 @input_options
 @judging_options
 @timeout_option
+@drift_option
 @report_options
 def apply(model: str, transform: str, output: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Transform a model, and write the result only if it is verified."""

@@ -1,8 +1,8 @@
 """Inputs that a model accepts and that reveal defects.
 
-`roles` reads off the graph what each input is for. `recipes` makes values, `sizing` finds sizes,
-and `searching` joins them into trials, each of which `probing` has run on the oracle. `supply`
-hands them out.
+`roles` reads off the graph what each input is for. `recipes` and `making` give values, `probing`
+tries them on the oracle, and `sizing` and `fitting` change them until they are valid. `searching`
+chooses the trials, with `branches`, and `supply` hands them out.
 """
 
 from onnx_assay.inputs.searching import Trial

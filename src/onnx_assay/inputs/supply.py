@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.errors import AssayError, InputError, ModelError
+from onnx_assay.inputs.branches import unreached
 from onnx_assay.inputs.making import Maker
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Recipe
 from onnx_assay.inputs.roles import Flow
-from onnx_assay.inputs.searching import Search, Trial, unreached
+from onnx_assay.inputs.searching import Search, Trial
 from onnx_assay.inputs.wishes import (
     Slot,
     Wishes,

@@ -5,8 +5,9 @@
 `declared` runs a model as a plain runtime would, for comparing two models.
 """
 
-from onnx_assay.oracle.assessing import Assessment, Fault, Oracle, Showing
+from onnx_assay.oracle.assessing import Oracle
 from onnx_assay.oracle.declared import DeclaredRun, first_overflow, run_as_declared
+from onnx_assay.oracle.evidence import Assessment, Fault, Showing
 from onnx_assay.oracle.exact import exact_outputs, feeds_of
 from onnx_assay.oracle.gaps import UNKNOWN, TolerantWalk
 from onnx_assay.oracle.judging import Mismatch

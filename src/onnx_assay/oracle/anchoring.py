@@ -14,7 +14,7 @@ from onnx_assay.oracle.gaps import UNKNOWN, TolerantWalk
 from onnx_assay.oracle.judging import Judgement, judge
 from onnx_assay.oracle.lanes import Noisy, finite_part, is_crisp
 from onnx_assay.oracle.noisy import NoisyReading
-from onnx_assay.oracle.tolerance import COARSEST, QUICK, Stage, Tolerance
+from onnx_assay.oracle.tolerance import QUICK, Stage, Tolerance
 
 # A value that could not be judged finely is no anchor, or a defect in it would be taken for right.
 # After this many in a row one is taken all the same, so that the layers behind it are judged.
@@ -84,7 +84,7 @@ class AnchoredWalk(TolerantWalk):
         if self._sceptical and results[0] is not None and results[0] is not UNKNOWN:
             for name in past.odd.intersection(step.inputs):
                 found = judge(results[0], self._shown[name], QUICK, self.reading.tolerance)
-                if not found.mismatch and (found.resolution or 0) <= COARSEST:
+                if not found.mismatch and not found.is_coarse:
                     self.renamed.add(name)
         for index, name in enumerate(step.outputs):
             if name and past is not _CLEAN:
@@ -118,7 +118,7 @@ class AnchoredWalk(TolerantWalk):
         seen = reading.tolerance.as_declared(seen, value)
         judgement = judge(value, seen, reading.stage, reading.tolerance)
         self.judgements[name], mismatch = judgement, judgement.mismatch
-        coarse = judgement.resolution is not None and judgement.resolution > COARSEST
+        coarse = judgement.is_coarse
         if not isinstance(value, Array) or (mismatch and mismatch.symptom == "dtype"):
             take = False
         elif mismatch is None:

@@ -2,20 +2,18 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import Any
 
 from onnx_assay.core.dtypes import DType
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.tensor import Value
-from onnx_assay.operators import NodeError, Plan, Step
+from onnx_assay.operators import NodeError, Plan
 from onnx_assay.oracle.anchoring import AnchoredWalk, Past
+from onnx_assay.oracle.evidence import Assessment, Fault, Look, Showing, standing
 from onnx_assay.oracle.exact import feeds_of
 from onnx_assay.oracle.gaps import UNKNOWN
-from onnx_assay.oracle.judging import Judgement, Mismatch, judge
+from onnx_assay.oracle.judging import Judgement, judge
 from onnx_assay.oracle.tolerance import (
-    COARSEST,
     CONVICTION,
     LAST_APPEAL,
     QUICK,
@@ -24,53 +22,7 @@ from onnx_assay.oracle.tolerance import (
 )
 
 _MARGINAL = 200  # A quick score up to this may be cleared by more lanes.
-_GROSS = 0.01 * CONVICTION.threshold  # An error of 1%, which no lost digit or epsilon makes.
 _FUSED = (10, 3)  # Nodes that one kernel may stand for. Fewer are tried where noise blinds more.
-
-
-class Showing(Enum):
-    """How far the inner values that come with some outputs can be trusted."""
-
-    AS_RUN = auto()
-    ASIDE = auto()
-    """One may have been computed only to be shown, beside a fused kernel that never reads it."""
-    NAMESAKES = auto()
-    """They are another model's, in which a name may hold something else altogether."""
-
-
-@dataclass(frozen=True)
-class Fault:
-    name: str
-    mismatch: Mismatch
-    score: float
-
-
-@dataclass(frozen=True)
-class Assessment:
-    first: Fault | None = None
-    """The first value that is wrong."""
-    output: Fault | None = None
-    """An output that is wrong. A subtle defect may show in none."""
-    undecided: str | None = None
-    """Why a mismatch could not be told from rounding."""
-    resolutions: Mapping[str, float] = field(default_factory=dict)
-    scores: Mapping[str, float] = field(default_factory=dict)
-    """Each judged value's worst error as a share of its allowance, in the order of the graph."""
-    anchored: Collection[str] = ()
-    gaps: Mapping[Step, str] = field(default_factory=dict)
-    excused: bool = False
-    """Some element differs where any value is right."""
-    left_open: bool = False
-    """The walk met a value that the standard leaves open."""
-
-
-@dataclass(frozen=True)
-class _Look:
-    walk: AnchoredWalk
-    judgements: dict[str, Judgement]
-
-    def past(self, name: str) -> Past:
-        return self.walk.pasts.get(name, Past())
 
 
 class Oracle:
@@ -113,11 +65,11 @@ class Oracle:
             self._walks[key] = walk, walk.run(plan, feeds_of(self.plan, self.inputs))
         return self._walks[key]
 
-    def _alone(self, stage: Stage, names: Collection[str], outputs: Mapping[str, Any]) -> _Look:
+    def _alone(self, stage: Stage, names: Collection[str], outputs: Mapping[str, Any]) -> Look:
         walk, values = self._walk_alone(stage, names)
         known = {n: value for n, value in values.items() if value is not UNKNOWN and n in outputs}
         judgements = {n: judge(known[n], outputs[n], stage, self.tolerance) for n in known}
-        return _Look(walk, judgements)
+        return Look(walk, judgements)
 
     def _anchored(
         self,
@@ -128,7 +80,7 @@ class Oracle:
         *,
         hidden: Collection[str] = (),
         sceptical: bool = False,
-    ) -> tuple[_Look, bool]:
+    ) -> tuple[Look, bool]:
         """Also says whether the walk reached its end. A wrong anchor can make a node invalid."""
         walk = AnchoredWalk(
             stage, self.tolerance, shown, given=given, hidden=hidden, sceptical=sceptical
@@ -136,11 +88,11 @@ class Oracle:
         try:
             values = walk.run(self.plan.cone(names, given), feeds_of(self.plan, self.inputs))
         except (NodeError, LimitError):
-            return _Look(walk, walk.judgements), False
+            return Look(walk, walk.judgements), False
         for name, value in values.items():
             if name not in self.plan.producers and name in shown:
                 walk.judgements[name] = judge(value, shown[name], stage, self.tolerance)
-        return _Look(walk, walk.judgements), True
+        return Look(walk, walk.judgements), True
 
     def _assess_anchored(self, shown: Mapping[str, Any], showing: Showing) -> Assessment | None:
         quick, complete = self._anchored(QUICK, self.plan.outputs, shown, {})
@@ -166,13 +118,13 @@ class Oracle:
                 second, _ = self._anchored(
                     CONVICTION, self.plan.outputs, shown, before, sceptical=True
                 )
-            faults = self._standing(faults, second, showing)
+            faults = standing(faults, second, self.plan.outputs, showing)
             if not faults:  # The first walk went on from values that it should not have.
                 kept = {
                     name: found for name, found in quick.judgements.items() if name not in after
                 }
                 second.walk.anchored |= before
-                quick, final = _Look(second.walk, kept | second.judgements), {}
+                quick, final = Look(second.walk, kept | second.judgements), {}
             outputs = [
                 Fault(name, found.mismatch, found.score)
                 for name in self.plan.outputs
@@ -199,11 +151,11 @@ class Oracle:
             found = look.judgements.get(fault.name)
             if found is None or found.mismatch:
                 break
-            if not _is_coarse(found):
+            if not found.is_coarse:
                 return found, look.past(fault.name)
         return None
 
-    def _flagged(self, look: _Look) -> list[str]:
+    def _flagged(self, look: Look) -> list[str]:
         """An inner value of another shape or type has only kept its name."""
         return [
             name
@@ -213,7 +165,7 @@ class Oracle:
         ]
 
     def _convict(
-        self, quick: _Look, flagged: list[str], look: Callable[[Stage, list[str]], _Look]
+        self, quick: Look, flagged: list[str], look: Callable[[Stage, list[str]], Look]
     ) -> dict[str, tuple[Judgement, Past]]:
         """The last word on each flagged value."""
         final = {name: (quick.judgements[name], quick.past(name)) for name in flagged}
@@ -240,34 +192,9 @@ class Oracle:
             ]
         return final
 
-    def _standing(self, faults: list[Fault], second: _Look, showing: Showing) -> list[Fault]:
-        """Leave out values that have only changed their meaning, and those that they misled.
-
-        A tool may keep a value's name while it moves a scale or a transpose past it. The later
-        values then follow from the right one, and not from the one shown.
-        """
-        cleared, excused, namesakes = set(), set(second.walk.renamed), set()
-        for fault in faults:
-            own, odd = second.judgements.get(fault.name), second.past(fault.name).odd
-            if own is not None and odd and not own.mismatch:
-                namesakes.add(fault.name)
-                if not _is_coarse(own):
-                    cleared.add(fault.name)
-                    excused |= odd
-            elif own is not None and not own.score * (own.resolution or 0) < _GROSS:
-                namesakes.add(fault.name)
-        for name in self.plan.outputs:
-            found, behind = second.judgements.get(name), {name, *second.past(name).odd}
-            if found is None or found.mismatch or _is_coarse(found):
-                excused -= behind
-            if found is not None and found.mismatch:
-                namesakes -= behind
-        innocent = cleared | excused | (namesakes if showing is Showing.NAMESAKES else set())
-        return [fault for fault in faults if fault.name not in innocent]
-
     def _conclude(
         self,
-        quick: _Look,
+        quick: Look,
         final: dict[str, tuple[Judgement, Past]],
         first: list[Fault],
         output: list[Fault],
@@ -299,6 +226,7 @@ class Oracle:
             gaps=walk.gaps,
             excused=any(found.excused for found in judged.values()),
             left_open=walk.reading.left_open,
+            drawn=any(past.drawn for name, past in walk.pasts.items() if name in walk.anchored),
         )
 
 
@@ -308,7 +236,3 @@ def _faults(final: dict[str, tuple[Judgement, Past]]) -> list[Fault]:
         for name, (found, past) in final.items()
         if found.mismatch and (found.mismatch.symptom == "dtype" or not past.doubt)
     ]
-
-
-def _is_coarse(judgement: Judgement) -> bool:
-    return judgement.resolution is not None and judgement.resolution > COARSEST

@@ -18,7 +18,7 @@ from onnx_assay.oracle.scoring import (
     scores,
     unequal,
 )
-from onnx_assay.oracle.tolerance import CONVICTION, Stage, Tolerance
+from onnx_assay.oracle.tolerance import COARSEST, CONVICTION, Stage, Tolerance
 
 _SAMPLE = 4096  # Elements from which a resolution is estimated.
 # Four lanes give far too small a sigma for up to this share of the elements. Conviction is slow on
@@ -51,6 +51,10 @@ class Judgement:
     excused: int = 0
     """Elements that differ where any value is right."""
     mismatch: Mismatch | None = None
+
+    @property
+    def is_coarse(self) -> bool:
+        return self.resolution is not None and self.resolution > COARSEST
 
 
 class _Misfit(Exception):

@@ -138,11 +138,18 @@ class _Pair:
                 return Outcome("inconclusive", None, f"the original is undefined on {trial.label}")
             message = f"it fails on inputs that the original accepts: {error}"
             return Outcome("failed", "invalid-model", message, result_nodes=(error.step.node,))
-        if run.overflows and first_overflow(self._before, trial.inputs) is None:
-            step = run.overflows[0]
-            message = f"{step.label} overflows, and the original does not"
-            return Outcome("differs", "overflow", message, result_nodes=(step.node,))
         shown = {old: run.shown[new] for old, new in self._partners.items() if new in run.shown}
+        own = (
+            run.overflows
+            if run.overflows and not first_overflow(self._before, trial.inputs)
+            else []
+        )
+        if own and (self._tolerance.keeps_range or oracle.assess(run.outputs).first):
+            message = f"{own[0].label} overflows, and the original does not"
+            return Outcome("differs", "overflow", message, result_nodes=(own[0].node,))
+        if own:  # As when both sides of a choice are computed, and the large one is thrown away.
+            warning = f"{own[0].label} overflows on {trial.label}, and no output shows it"
+            return Seen(replace(oracle.assess(run.outputs), gaps=run.gaps), (warning,))
         assessment = oracle.assess(run.outputs, shown, Showing.NAMESAKES)
         return Seen(replace(assessment, gaps={**assessment.gaps, **run.gaps}))
 

@@ -27,13 +27,13 @@ def run_trial(
         return _failed(oracle.assess_inputs(), failure)
     plan = oracle.plan
     has_inside = any(name and name not in plan.outputs for name in plan.producers)
+    draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
     if not inside or not has_inside:
-        return Seen(oracle.assess(outputs))
+        return Seen(oracle.assess(outputs, outputs if draws else None))
     shown = runtime.observe(model, oracle.inputs)
     showing = Showing.ASIDE if runtime.shows_aside else Showing.AS_RUN
     if shown is not None and identical(outputs, shown):
         return Seen(oracle.assess(outputs, shown, showing))
-    draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
     if shown is not None and draws:
         # Each run draws anew, so the observed one stands for the other where a draw reaches.
         drawn = plan.downstream(name for step in draws for name in step.outputs)

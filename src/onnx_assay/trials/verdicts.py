@@ -21,6 +21,7 @@ _DEFINED_ON_SPECIALS = {
     *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Concat"),
     *("Slice", "Split", "Gather", "GatherElements", "GatherND", "Pad", "Trilu", "If"),
 }
+_DRAWN = "random draws were taken from the subject, and their distribution was not judged"
 _NEGLIGIBLE = 1e-30  # An allowance that only a flush to zero accounts for.
 
 
@@ -152,6 +153,8 @@ def _count(plan: Plan, trial: Trial, found: Assessment, tally: _Tally, special: 
             tally.resolutions[name] = min(resolution, tally.resolutions.get(name, math.inf))
     for name, score in found.scores.items():
         tally.scores[name] = max(score, tally.scores.get(name, 0))
+    if found.drawn:
+        tally.warn(_DRAWN)
     unbounded = found.excused or math.inf in found.resolutions.values()
     if special and found.excused:
         tally.warn("some values differ on NaN or infinite inputs, where the standard is silent")
@@ -183,7 +186,7 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
     inputs = f"{tally.tried} input{'s' * (tally.tried != 1)}"
     message = f"within rounding on {inputs}, at a resolution of {resolution:.1g}"
     if not resolution:
-        message = f"exactly right on {inputs}"
+        message = f"{'nothing wrong' if _DRAWN in tally.warnings else 'exactly right'} on {inputs}"
     if reasons:
         more = f", and {len(reasons) - 3} more" if len(reasons) > 3 else ""
         message = "; ".join(reasons[:3]) + more
