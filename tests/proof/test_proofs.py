@@ -1,8 +1,11 @@
 """What is proved, on which domain, and above all what must never be."""
 
+import gc
+
 import numpy as np
 import pytest
 
+from onnx_assay.core.program import Sizes
 from onnx_assay.proof import prove
 from tests.proof.support import exact, model, proof
 
@@ -283,3 +286,14 @@ def test_a_node_that_does_not_trace_equals_only_itself():
 def test_matches_pair_values_by_meaning():
     result = proof(VECTOR, "a = Exp(x) b = Neg(a) y = Abs(b)", "p = Exp(x) b = Sin(p) y = Abs(b)")
     assert result.matches == {"p": "a"}
+
+
+def test_a_proof_with_symbolic_sizes_leaves_nothing_in_memory():
+    def held():
+        gc.collect()
+        return sum(isinstance(item, Sizes) for item in gc.get_objects())
+
+    graph = "(float[N,M] a) => (float[?,?] y) { s = Shape(a) t = Neg(a) y = Reshape(t, s) }"
+    before = held()
+    assert prove(model(graph), model(graph)).proved
+    assert held() == before

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.sizes import Shape, Undecided
@@ -122,11 +124,16 @@ class Literal(Instruction):
 class Sizes(Instruction):
     """A small tensor whose elements are sizes, or conditions on sizes."""
 
-    __slots__ = ("elements",)
+    __slots__ = ("_items", "_layout")
 
     def __init__(self, dtype: DType, elements: Data) -> None:
         super().__init__("sizes", (dtype, elements.shape))
-        self.elements = elements
+        # Sizes lead back to this instruction, and no cycle through an array is ever collected.
+        self._items, self._layout = tuple(elements.flat), elements.shape
+
+    @property
+    def elements(self) -> Data:
+        return np.fromiter(self._items, object, len(self._items)).reshape(self._layout)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ from onnx_assay.subjects import resolve
 _BATCH = 32
 _GRACE_SECONDS = 3 * OVERTIME_SECONDS  # A task that is still out after this stays pending.
 _GLANCE_SECONDS = 0.5
+_GONE = "the connection to the scheduler was lost. Run the command again to resume."
 
 
 @dataclass(frozen=True)
@@ -146,11 +147,13 @@ class _Run:
         start, before = time.monotonic(), self._knowledge.seconds
         try:
             while (elapsed := time.monotonic() - start) < seconds + _GRACE_SECONDS:
+                if client.status != "running":
+                    raise AssayError(_GONE)
                 threads = sum(client.nthreads().values())
                 while elapsed < seconds and len(self._running) < threads and self._has_work():
                     self._submit(client, seconds - elapsed, threads)
                 if self._running:
-                    with suppress(TimeoutError):
+                    with suppress(TimeoutError, CancelledError):
                         distributed.wait(list(self._running), _GLANCE_SECONDS, "FIRST_COMPLETED")
                 elif elapsed < seconds and self._has_work():
                     time.sleep(_GLANCE_SECONDS)
@@ -164,9 +167,7 @@ class _Run:
                 self._folder.save(self._state)
                 self._tell(elapsed, threads)
         except (OSError, distributed.client.ClosedClientError) as error:
-            raise AssayError(
-                f"the scheduler is gone: {error}. Run the command again to resume."
-            ) from None
+            raise AssayError(f"{_GONE} The cause: {error}") from None
         if self._knowledge.models == self._models_before and not threads:
             raise AssayError("no worker joined the scheduler, so no model was tried.")
 

@@ -54,6 +54,8 @@ def signature(operator: str, opset: int) -> Signature | None:
     if not defs.has(operator, opset) or find_rule("", operator, opset) is None:
         return None
     schema = defs.get_schema(operator, opset)
+    if schema.since_version < opset and signature(operator, schema.since_version):
+        return signature(operator, schema.since_version)  # Each schema is a copy, and a large one.
     if schema.deprecated:
         return None
     inputs, outputs = (tuple(map(_formal, side)) for side in (schema.inputs, schema.outputs))
