@@ -152,6 +152,7 @@ OPEN = {
         1,
     ),
     "a second reflection": (one_node("Pad", f32([2, 3]), i64([2, 0]), mode="reflect"), 0, 1),
+    "a logarithm of integers": (one_node("ReduceLogSumExp", np.int32([6, 6, 6])), 0, None),
     "a cast out of range": (one_node("Cast", f32([1e9, 3]), to=3), 0, 1),
     "a text that is no number": (one_node("Cast", np.array(["x", "3"], object), to=1), 0, 1),
     "a window of padding": (

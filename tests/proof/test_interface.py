@@ -2,6 +2,7 @@
 
 import pytest
 
+from onnx_assay import compare
 from onnx_assay.proof import interface_difference, prove
 from tests.proof.support import model
 
@@ -112,8 +113,16 @@ def test_an_output_may_be_fixed_at_the_only_size_that_the_original_accepts(last,
 
 
 @pytest.mark.parametrize(("operator", "wrong"), [("Reshape", False), ("Expand", True)])
-def test_dropping_one_size_of_a_reshape_is_left_to_the_proof_or_a_run(operator, wrong):
+def test_dropping_the_sizes_of_a_reshape_is_left_to_the_proof_or_a_run(operator, wrong):
     graph = "(float[1,4] a%s) => (float[?,?] y) <int64[1] k = {4}, int64[1] m = {1}> { %s }"
     body = f"s = Concat <axis = 0> (%s, k) y = {operator}(a, s)"
     before, after = model(graph % (", int64[1] n", body % "n")), model(graph % ("", body % "m"))
     assert bool(interface_difference(before, after)[0]) == wrong
+
+
+@pytest.mark.parametrize(("last", "ok"), [("Reshape(t, k)", True), ("Identity(t)", False)])
+def test_a_dropped_shape_input_passes_only_if_it_was_idle(last, ok):
+    graph = "(float[2,6] a%s) => (float[?,?] y) <int64[2] k = {3, 4}> { %s }"
+    before = model(graph % (", int64[2] s", f"t = Reshape(a, s) y = {last}"))
+    given = {"a": [[1] * 6, [2] * 6], "s": [6, 2]}
+    assert compare(before, model(graph % ("", "y = Reshape(a, k)")), given).ok == ok

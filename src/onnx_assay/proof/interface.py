@@ -85,9 +85,9 @@ def declared_difference(before: Model, after: Model) -> tuple[list[str], list[st
     for name in dropped:
         if name in defaults:
             warnings.append(f"the input {name!r}, which has a default, was dropped")
-        elif name in read and _is_one_size_of_a_reshape(old, inputs[name]):
-            # The other sizes may leave it one meaning. If they do not, a run will differ.
-            warnings.append(f"the input {name!r}, which gives one size of a Reshape, was dropped")
+        elif name in read and _only_reshapes(old, name):
+            # Other sizes, or a later Reshape, may make it idle. If not, a run will differ.
+            warnings.append(f"the input {name!r}, which only gives sizes to a Reshape, was dropped")
         elif name in read and original.may_read(name):
             problems.append(f"the input {name!r} is missing")
         else:
@@ -183,10 +183,8 @@ def _read_values(graph: onnx.GraphProto) -> set[str]:
     return read
 
 
-def _is_one_size_of_a_reshape(graph: onnx.GraphProto, value: onnx.ValueInfoProto) -> bool:
-    if _sizes(value.type) not in ([], [1]):
-        return False
-    carriers, uses = {value.name}, 0
+def _only_reshapes(graph: onnx.GraphProto, source: str) -> bool:
+    carriers, uses = {source}, 0
     for node in graph.node:
         places = [place for place, name in enumerate(node.input) if name in carriers]
         if node.op_type in ("Unsqueeze", "Cast", "Concat", "Identity") and len(places) == 1:

@@ -81,6 +81,11 @@ def euclidean_norm(x: Tensor, axes: Sequence[int]) -> Tensor:
     return convert(in_floats(lambda real: sqrt(summed(real * real, axes)), wide), x.dtype)
 
 
+def _logarithm(y: Tensor) -> Tensor:
+    """The text never said where integers are rounded on the way, and opset 28 withdrew them."""
+    return y if y.dtype.is_float else unspecified(y, constant(True, BOOL))
+
+
 def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
     # An infinite peak cannot be subtracted from itself.
     peak = between(reduce_max(x, axes, keepdims=True), x.dtype.lowest, x.dtype.highest)
@@ -113,8 +118,10 @@ _reduction("ReduceProd", partial(reduce_product, keepdims=True))
 _reduction("ReduceL1", lambda x, axes: summed(absolute(x), axes))
 _reduction("ReduceL2", euclidean_norm)
 _reduction("ReduceSumSquare", lambda x, axes: summed(x * x, axes))
-_reduction("ReduceLogSum", lambda x, axes: in_floats(log, summed(x, axes)))
-_reduction("ReduceLogSumExp", lambda x, axes: in_floats(partial(_log_sum_exp, axes=axes), x))
+_reduction("ReduceLogSum", lambda x, axes: _logarithm(in_floats(log, summed(x, axes))))
+_reduction(
+    "ReduceLogSumExp", lambda x, axes: _logarithm(in_floats(partial(_log_sum_exp, axes=axes), x))
+)
 
 
 def _position(name: str, first: Callable[[Tensor, int], Tensor]) -> None:
