@@ -47,6 +47,12 @@ def test_a_pass_states_its_resolution():
     assert result.verdict == "same" and 1e-7 < result.resolution < 1e-4
 
 
+def test_a_pass_says_how_many_inputs_were_too_coarse_to_count():
+    runtime = Runtime(lambda x: {"y": 1 / (1 + np.exp(-x))})
+    result = result_of(unary("y = Sigmoid(x)"), runtime, [X, {"x": [-30.0] * 3}])
+    assert result.verdict == "same" and "hid too much on 1 of them" in result.message
+
+
 def test_inner_values_are_not_trusted_where_looking_changes_the_outputs():
     runtime = Runtime(lambda x: {"y": np.abs(x)}, lambda x: {"t": x * 9, "y": np.abs(x) * 9})
     result = result_of(unary("t = Neg(x) y = Abs(t)"), runtime, X)

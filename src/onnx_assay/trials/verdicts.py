@@ -40,6 +40,7 @@ Attempt: TypeAlias = Callable[[Trial], Seen | Outcome]
 @dataclass
 class _Tally:
     tried: int = 0
+    coarse: int = 0
     warnings: dict[str, None] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
     resolutions: dict[str, float] = field(default_factory=dict)
@@ -151,6 +152,7 @@ def _count(plan: Plan, trial: Trial, found: Assessment, tally: _Tally, special: 
         if name in found.resolutions:
             resolution = max([found.resolutions[name], *inner])
             tally.resolutions[name] = min(resolution, tally.resolutions.get(name, math.inf))
+    tally.coarse += max(found.resolutions.values(), default=0) > COARSEST
     for name, score in found.scores.items():
         tally.scores[name] = max(score, tally.scores.get(name, 0))
     if found.drawn:
@@ -187,6 +189,8 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
     message = f"within rounding on {inputs}, at a resolution of {resolution:.1g}"
     if not resolution:
         message = f"{'nothing wrong' if _DRAWN in tally.warnings else 'exactly right'} on {inputs}"
+    if tally.coarse:
+        message += f". Rounding hid too much on {tally.coarse} of them"
     if reasons:
         more = f", and {len(reasons) - 3} more" if len(reasons) > 3 else ""
         message = "; ".join(reasons[:3]) + more
