@@ -58,7 +58,8 @@ def test_the_number_of_trials_can_be_set(count):
         ("s = Constant<value_ints=[-1,7]>() y = Reshape(x, s)", lambda n: n % 7 == 0),
         ("s = Constant<value_ints=[1,1369]>() y = Reshape(x, s)", lambda n: n == 1369),
         (
-            "s = Constant<value_ints=[1,1,-1]>() r = Reshape(x, s) y = MaxPool<kernel_shape=[300]>(r)",
+            "s = Constant<value_ints=[1,1,-1]>() r = Reshape(x, s) "
+            "y = MaxPool<kernel_shape=[300]>(r)",
             lambda n: n >= 300,
         ),
     ],

@@ -261,7 +261,7 @@ def graphs(seed):
         "arg-max after a dot",
         dot + "y = ArgMax<axis=1>(t)",
         tenths,
-        x=np.vstack([digits] + [rng.integers(-1, 2, (400, 40))]),
+        x=np.vstack([digits, rng.integers(-1, 2, (400, 40))]),
         out="int64",
     )
     add("top-k after a dot", dot + "v, y = TopK(t, k)", {**tenths, "k": [5]}, x=digits, out="int64")

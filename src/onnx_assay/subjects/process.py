@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -14,7 +15,7 @@ from typing import Any
 
 from onnx_assay.core.errors import OptionError
 from onnx_assay.subjects.errors import SubjectFailure
-from onnx_assay.subjects.scratch import scratch
+from onnx_assay.subjects.scratch import needing_room, scratch
 from onnx_assay.subjects.worker import wire
 
 # Mounts this folder as a package without running its __init__, which needs the rest of the project.
@@ -30,6 +31,8 @@ main()
 NO_USAGE_REPORTS = {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
 _SECONDS_TO_START = 120
 _LAST_WORDS = 600
+# A native backtrace would push out the cause, and a thread's number differs from run to run.
+_CLUTTER = re.compile(r"(?m)^\s+(\d+: |at ).*|thread '.*' \(\d+\) ")
 _LONGEST_WAIT = 1e8
 
 
@@ -52,8 +55,9 @@ class Worker:
         self._ready = False
         self._deadline = 0.0
         root = scratch.root()
+        with needing_room():
+            self._errors = tempfile.TemporaryFile("a+b", buffering=0, dir=root)  # noqa: SIM115
         self._channel, theirs = socket.socketpair()
-        self._errors = tempfile.TemporaryFile("a+b", buffering=0, dir=root)  # noqa: SIM115
         arguments = [str(theirs.fileno()), launch.tool, json.dumps(launch.search_path)]
         try:
             self._process = subprocess.Popen(
@@ -130,8 +134,9 @@ class Worker:
             how = f"was ended by signal {-code} ({signal.strsignal(-code)})"
         if code == -signal.SIGKILL:
             how += ", as happens when memory runs out"
-        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
-        words = " ".join(self._errors.read().decode(errors="replace").split())
+        self._errors.seek(max(self._errors.seek(0, os.SEEK_END) - 100 * _LAST_WORDS, 0))
+        written = _CLUTTER.sub("", self._errors.read().decode(errors="replace"))
+        words = " ".join(written.split())[-_LAST_WORDS:]
         return f"its process {how}" + (f". It last wrote: {words}" if words else "")
 
     def kill(self) -> None:
