@@ -28,8 +28,15 @@ X, IMAGE = floats(2, 3), floats(1, 2, 4, 4)
         ("Reshape", [X, i64([4, -1])], {}, "no whole size fits the -1"),
         ("Slice", [X, i64([0]), i64([1]), i64([0]), i64([0])], {}, "no step may be 0"),
         ("Slice", [X, i64([0, 0]), i64([1, 1]), i64([1, -1])], {}, "name one axis twice"),
+        ("ReduceSum", [X, i64([[0]])], {}, "axes must be a list"),
         ("Squeeze", [X, i64([0])], {}, "do not all have size 1"),
         ("Conv", [IMAGE, floats(1, 3, 1, 1)], {}, "does not fit the weights"),
+        (
+            "ConvTranspose",
+            [IMAGE, floats(2, 1, 3, 3)],
+            {"strides": [2, 2], "output_shape": [10, 11]},
+            "output_shape [10, 11] is too far past [9,9]",
+        ),
         ("MaxPool", [IMAGE], {"kernel_shape": [5, 5]}, "a window of [5,5] does not fit in [4,4]"),
         ("TopK", [X, i64([4])], {"outputs": 2}, "k must lie in [0, 3], and is 4"),
         ("Range", [f32(0), f32(1), f32(0)], {}, "must be finite"),
@@ -46,6 +53,8 @@ def test_the_error_names_the_node_and_the_rule(op, inputs, attributes, rule):
     [
         ("Gelu", [X], {"approximate": "sigmoid"}, "approximate='sigmoid'"),
         ("ReduceSum", [X], {"keepdims": 2}, "keepdims=2"),
+        ("ArgMax", [X], {"select_last_index": 2}, "select_last_index=2"),
+        ("Cast", [X], {"opset": 24, "to": 7, "round_mode": "even"}, "round_mode='even'"),
         ("ScatterND", [X, i64([[0]]), X[:1]], {"reduction": "mean"}, "reduction='mean'"),
     ],
 )

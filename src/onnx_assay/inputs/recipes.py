@@ -239,7 +239,7 @@ def _with_zero_row(values: Data) -> Data:
     """The first sample is all zeros, so that whatever axis is normalised has a row of them."""
     values = np.array(values)
     leading = next((axis for axis, size in enumerate(values.shape[:-1]) if size > 1), None)
-    values[... if leading is None else (0,) * (leading + 1)] = 0
+    values[... if leading is None else (slice(1),) * (leading + 1)] = 0
     return values
 
 

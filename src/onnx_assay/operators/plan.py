@@ -21,7 +21,11 @@ NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "ai.onnx.preview
 _FLAGS = frozenset(
     {"keepdims", "noop_with_empty_axes", "sorted", "largest", "allowzero", "ceil_mode", "exclusive"}
     | {"reverse", "training_mode", "spatial", "interleaved", "unidirectional"}
+    | {"is_causal", "count_include_pad", "select_last_index", "exclude_outside", "antialias"}
+    | {"align_corners", "upper", "saturate", "input_forget", "onesided", "inverse", "periodic"}
 )
+# ONNX's inference refuses these when they are empty, and some runtimes take the default.
+_PER_AXIS = frozenset({"strides", "dilations", "pads", "kernel_shape"})
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -151,7 +155,7 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
     elif unread := sorted({*attributes, *bodies} - rule.attributes):
         rule, gap = None, f"the rule for {name} does not handle the attribute {unread[0]!r}"
     elif domain in ("", "com.microsoft") and (
-        odd := [key for key in attributes if key in _FLAGS and attributes[key] not in (0, 1)]
+        odd := [key for key, value in attributes.items() if _is_undefined(key, value)]
     ):
         rule, gap = None, f"the rule for {name} does not handle {odd[0]}={attributes[odd[0]]}"
     else:
@@ -166,12 +170,18 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
     return Step(node, inputs, outputs, reads, opset, rule, attributes, bodies, gap)
 
 
+def _is_undefined(attribute: str, value: Any) -> bool:
+    return value not in (0, 1) if attribute in _FLAGS else attribute in _PER_AXIS and value == ()
+
+
 _has_schema = cache(lambda domain, name, opset: onnx.defs.has(name, opset, domain))
 
 
 @cache
 def _schema_facts(domain: str, name: str, opset: int) -> tuple[int, dict[str, Any]]:
     """The operator's version in this opset, and its attributes' defaults."""
+    if opset > onnx.defs.C.schema_version_map().get(domain, (0, opset))[1]:
+        return opset, {}  # The installed onnx cannot say whether the operator has changed.
     if not onnx.defs.has(name, opset, domain):
         return min(opset, NEWEST_OPSETS.get(domain, opset)), {}
     schema = onnx.defs.get_schema(name, opset, domain)

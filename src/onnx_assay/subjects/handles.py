@@ -113,6 +113,8 @@ class Handle:
 class RuntimeHandle(Handle):
     def run(self, model: Model, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The model's outputs by name."""
+        if any(value.type.HasField("sparse_tensor_type") for value in model.proto.graph.input):
+            raise SubjectUnsupported("a sparse input cannot be handed to a runtime")
         values = self._ask("run", model, inputs=dict(inputs))
         for output in model.proto.graph.output:
             if output.name not in values:

@@ -9,6 +9,7 @@ import onnx
 
 from onnx_assay.core.dtypes import BOOL, FLOAT8_E8M0FNU, FLOAT64, INT64, STRING, UINT64, DType, Kind
 from onnx_assay.core.primitives import (
+    absolute,
     bitcast,
     constant,
     convert,
@@ -17,6 +18,7 @@ from onnx_assay.core.primitives import (
     reduce_sum,
     require,
     reshape,
+    round_even,
     select,
     slice_axis,
     take,
@@ -40,7 +42,6 @@ def to_float(x: Tensor, dtype: DType, saturate: int) -> Tensor:
 
 
 def _to_power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
-    handled("round_mode", round_mode, "up", "down", "nearest")
     dtype, real = FLOAT8_E8M0FNU, convert(x, FLOAT64)
     powers = constant([2.0**exponent for exponent in range(-127, 128)], FLOAT64)
     inner = slice_axis(powers, 0, int(round_mode == "down"), 254)
@@ -55,6 +56,7 @@ def _to_power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
 
 
 def _converted(x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tensor:
+    handled("round_mode", round_mode, "up", "down", "nearest")
     require(Kind.COMPLEX not in (x.dtype.kind, dtype.kind), "complex numbers cannot be cast")
     if x.dtype is dtype:
         return x
@@ -64,6 +66,10 @@ def _converted(x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tenso
         x = text_to_numbers(x, dtype)
     if dtype is FLOAT8_E8M0FNU:
         return _to_power_of_two(x, saturate, round_mode)
+    if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:
+        # The standard's page on these types rounds to nearest, and its reference truncates.
+        size = absolute(convert(x, FLOAT64))
+        return unspecified(convert(x, dtype), round_even(size) > size)
     return to_float(x, dtype, saturate) if dtype.is_float else convert(x, dtype)
 
 

@@ -162,6 +162,12 @@ def conv_transpose(
             # Old exporters also list the batch and the channels.
             spatial = output_shape[2:] if len(output_shape) == x.rank else output_shape
             wanted = per_axis(spatial, len(sizes), "output_shape", 1)
+            # Pads are never negative, so only what output_padding could add lies past the kernel.
+            slack = map(max, window.strides, window.dilations)
+            require(
+                every(a < b + c for a, b, c in zip(wanted, y.shape[2:], slack, strict=True)),
+                lambda: f"output_shape {list(spatial)} is too far past {shape_text(y.shape[2:])}",
+            )
         totals = [a + b - c for a, b, c in zip(y.shape[2:], extra, wanted, strict=True)]
         # The text of opset 1 swaps the halves, which opset 11 corrects and no runtime follows.
         before = _halves([larger(total, 0) for total in totals], auto_pad)[0]

@@ -51,6 +51,7 @@ ABOUT = About(
         r"|No corresponding Numpy type|only \*guarantees\* support"
         r"|^InvalidGraph:.*No Op registered for|Only N can be zero"
         r"|\b(is|are) not supported|not supported for|does not support"
+        r"|not currently registered or supported|only supports|Failed to construct locale"
     ),
     pass_groups=tuple(_RULES),
 )
