@@ -12,6 +12,7 @@ from onnx_assay.models import Model
 from onnx_assay.subjects.errors import SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.pool import pool
 from onnx_assay.subjects.process import Launch, Worker
+from onnx_assay.subjects.scratch import no_room
 from onnx_assay.subjects.transfer import stored
 from onnx_assay.subjects.worker.own import Own
 from onnx_assay.subjects.worker.service import Service
@@ -23,6 +24,8 @@ _descriptions: dict[tuple[Launch, str], dict[str, Any]] = {}
 
 
 def _problem(reply: dict[str, Any]) -> Exception:
+    if reply["problem"] == "disk":
+        return no_room(reply["message"])
     if reply["problem"] == "unsupported":
         return SubjectUnsupported(reply["message"])
     return SubjectFailure(reply["problem"], reply["message"])

@@ -7,12 +7,28 @@ import sys
 import tempfile
 import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PosixPath
 
 from onnx_assay.core.errors import OptionError
 
 _JANITOR = Path(__file__).with_name("worker") / "janitor.py"
+
+
+def no_room(cause: object) -> OptionError:
+    """A full disk is no defect of the subject that met it."""
+    return OptionError(
+        f"cannot write a temporary file: {cause}. Free some space, or set TMPDIR to another disk."
+    )
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise no_room(error.strerror or error) from None
 
 
 class _Folder(PosixPath):
@@ -28,10 +44,8 @@ class _Scratch:
     def root(self) -> str:
         with self._lock:
             if self._janitor is None:
-                try:
+                with needing_room():
                     self._root = tempfile.mkdtemp(prefix="onnx-assay-")
-                except OSError as error:
-                    raise OptionError(f"cannot make a temporary folder: {error}") from None
                 self._janitor = subprocess.Popen(
                     [sys.executable, "-I", "-S", _JANITOR, self._root],
                     bufsize=0,
@@ -44,7 +58,8 @@ class _Scratch:
 
     def folder(self) -> Path:
         """A new folder, which lasts as long as this very object, such as a model's `folder`."""
-        folder = _Folder(tempfile.mkdtemp(dir=self.root()))
+        with needing_room():
+            folder = _Folder(tempfile.mkdtemp(dir=self.root()))
         weakref.finalize(folder, _remove, str(folder), os.getpid())
         return folder
 

@@ -12,7 +12,7 @@ from onnx import ModelProto
 from onnx_assay.models import Model
 from onnx_assay.models.graphs import all_tensors
 from onnx_assay.models.tensors import is_external, locate
-from onnx_assay.subjects.scratch import scratch
+from onnx_assay.subjects.scratch import needing_room, scratch
 from onnx_assay.subjects.worker import wire
 
 # A worker keeps no other session beside that of a model with more bytes than this.
@@ -52,7 +52,8 @@ class Spilled(Mapping[str, Any]):
     """Values that lie in a file with no name. Each is read when it is asked for, and not kept."""
 
     def __init__(self, write: Callable[[str], dict[str, int]]) -> None:
-        self._file, path = tempfile.mkstemp(dir=scratch.root())
+        with needing_room():
+            self._file, path = tempfile.mkstemp(dir=scratch.root())
         weakref.finalize(self, os.close, self._file)
         try:
             self._offsets = write(path)

@@ -15,6 +15,8 @@ from .results import Nonsense, as_values
 
 _SESSIONS_KEPT = 4
 _LONGEST_MESSAGE = 2000
+# In words, because native tools and commands pass on only those.
+_NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
 
 
 def describe_error(error: BaseException) -> str:
@@ -42,6 +44,8 @@ class Service:
 
     def classify(self, error: BaseException) -> dict[str, Any]:
         message, pattern = describe_error(error), self._tool.ABOUT.unsupported
+        if re.search(_NO_ROOM, message):
+            return {"problem": "disk", "message": message}
         if isinstance(error, NotImplementedError) or (pattern and re.search(pattern, message)):
             return {"problem": "unsupported", "message": message}
         crashed = isinstance(error, ChildProcessError)
@@ -104,7 +108,8 @@ class Service:
             raise Nonsense(f"it returned a {type(result).__name__}, and not a ModelProto")
         if "target" not in request:
             return result.SerializeToString()
-        onnx.save(result, request["target"], save_as_external_data=True, location="weights")
+        # No location is named, because onnx refuses one that the working folder also has.
+        onnx.save(result, request["target"], save_as_external_data=True)
         return None
 
     def _call(self, function: str, request: dict[str, Any], *arguments: Any) -> Any:
