@@ -1,0 +1,52 @@
+"""Odd models, of the kinds that damaging valid ones has turned up, and a quick round of that."""
+
+import random
+from collections import Counter
+
+import pytest
+
+import onnx_assay as assay
+from tests.known_cases import all_cases
+from tests.robustness.commands import try_damaged
+
+
+def model(text, opset=18):
+    return f'<ir_version: 10, opset_import: ["": {opset}]> g {text}'
+
+
+def test_every_damaged_model_gets_a_verdict_or_a_clear_error(tmp_path):
+    sources, endings = [case.model.proto for case in all_cases()], Counter()
+    for seed in range(150):
+        ended, faults = try_damaged(random.Random(-seed).choice(sources), seed, tmp_path)
+        assert not faults, "\n".join(faults[0])
+        endings += ended
+    assert min(endings[command, code] for command in ("check", "compare") for code in (0, 2)) > 10
+
+
+def test_an_opset_that_onnx_does_not_know_is_not_guessed():
+    with pytest.raises(assay.AssayError, match="no rule for Neg in opset 99"):
+        assay.evaluate(model("(float x) => (float y) { y = Neg(x) }", 99), {"x": 1})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[0,N,1] x) => (float[0,N,1] y) { y = Neg(x) }",
+        "(float[64] x) => (uint4[64] y) { y = Cast<to = 21>(x) }",
+    ],
+)
+def test_an_odd_but_valid_model_passes(text):
+    assert assay.check(model(text, 21)).ok
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(complex64[2] x) => (complex64[2] y) { y = Identity(x) }",
+        "(sparse_tensor(float[2]) x, float a) => (float y) { y = Neg(a) }",
+        """(float[1,1,4] x) => (float[1,1,3] y) {
+            y = MaxPool<kernel_shape = [2], strides: ints = []>(x) }""",
+    ],
+)
+def test_a_runtime_is_not_blamed_for_what_it_lacks_or_may_refuse(text):
+    assert assay.check(model(text)).results[0].verdict in ("unsupported", "inconclusive")
