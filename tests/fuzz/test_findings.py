@@ -59,6 +59,14 @@ def test_a_known_defect_is_not_diagnosed_and_a_new_one_is(filed):
     assert new.finding.result.passes == ("floor_to_ceil",)
 
 
+def test_a_model_with_two_defects_gives_a_finding_with_one_cure():
+    generator = Generator(("Abs", "Floor"))
+    both = [seed for seed in range(60) if generator(seed).operators >= {"Abs", "Floor"}]
+    found = [search(replace(ORDER, generator=generator, seeds=(seed,)))[0] for seed in both[:4]]
+    cures = [filed.finding.result.passes for attempt in found for filed in attempt.findings]
+    assert cures and {len(passes) for passes in cures} == {1}
+
+
 def test_a_fault_of_our_own_costs_one_seed(monkeypatch):
     monkeypatch.setattr(searching, "passes_checker", lambda model: 1 / 0)
     attempts = search_on(replace(ORDER, seeds=(1, 2)))

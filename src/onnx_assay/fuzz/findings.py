@@ -16,6 +16,7 @@ from onnx_assay.core.dtypes import FLOAT32, FLOAT64
 from onnx_assay.diagnosis import diagnose, reproducer_files
 from onnx_assay.fuzz.generation import Generated
 from onnx_assay.fuzz.generation.unsettled import has_unsettled_form
+from onnx_assay.inputs import Trial
 from onnx_assay.models import Model
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Tolerance
@@ -80,6 +81,10 @@ def investigate(
         return time.monotonic() < deadline and _is_beyond_dispute(model, inputs)
 
     diagnosis = diagnose(outcome, trials=generated.trials, allows=allows)
+    first = diagnosis.smallest
+    if len(diagnosis.cure.passes) > 1 and first.model is not outcome.model:
+        # The generated model may have held two defects, and the smallest needs only its own cure.
+        diagnosis = diagnose(first.outcome, trials=[Trial(first.inputs or {})], allows=allows)
     if time.monotonic() > deadline:
         warning = "shrinking ran out of time, so a smaller model may show the defect too"
         diagnosis = replace(diagnosis, warnings=(*diagnosis.warnings, warning))

@@ -143,7 +143,7 @@ def scale_that_is_not_positive(step: Step, operands: _Operands) -> bool:
     return any(x.dtype.is_float and (x.data <= 0).any() for place, x in operands.items() if place)
 
 
-@_form_of("Gelu", "HardSwish")
+@_form_of("Attention", "GeGLU", "Gelu", "HardSwish")
 def doubles_with_float32_constants(step: Step, operands: _Operands) -> bool:
     """The formula has exact constants, and the standard's function body rounds them."""
     return operands[0].dtype is FLOAT64
