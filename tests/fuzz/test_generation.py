@@ -129,6 +129,7 @@ def test_a_mutation_changes_one_node_and_recomputes_the_rest():
         ("Add", [[1, 2]], [[1, 2, 3]]),  # Invalid.
         ("Mul", [[1, 2]], [[1, 2**30]]),  # Overflows.
         ("ScatterElements", [[0, 1], [5, 6]], [[0, 0], [5, 6]]),  # Left open.
+        ("Pow", [[1, 2]], [[1, -2]]),  # Not settled.
         ("Clip", [1], [[1]]),  # Accepted by the rule, and not promised by the text.
     ],
 )
@@ -146,6 +147,7 @@ def test_a_node_is_refused_unless_the_standard_defines_it(operator, good, bad):
     [
         (10, "Softmax <axis = %s> (x)", "2", "-1"),
         (10, "Clip <min = 1.0, max = %s> (x)", "2.0", "0.0"),
+        (8, "Upsample <scales = [1.0, 1.0, %s]> (x)", "2.0", "1.5"),
         (10, "Dropout <ratio = %s> (x)", "0.5", "1.0"),
         (10, 'Pad <mode = "edge", pads = [0, 0, 1, 0, 0, %s]> (x)', "1", "-1"),
         (12, 'MaxPool <auto_pad = "SAME_UPPER", kernel_shape = [%s], strides = [2]> (x)', "2", "1"),

@@ -125,3 +125,10 @@ def test_a_limit_that_the_tool_states_is_unsupported(spec, kind, body):
 def test_pinned_sizes_do_not_clash_with_the_shapes_of_inner_values(spec, inputs):
     text = "g (float[N] x) => (float[N] y) <float[N] t> { t = Abs(x) y = Neg(t) }"
     assert resolve(spec).run(models.load(HEADER + text), inputs)["y"].tolist() == [-1, -2, -3]
+
+
+def test_a_conversion_that_the_older_opset_cannot_hold_is_unsupported():
+    model = models.load("""<ir_version: 9, opset_import: ["" : 19]>
+        g (float[2] x) => (float[4] y) <int64[2] p = {1, 1}> { y = Pad <mode = "wrap"> (x, p) }""")
+    with pytest.raises(SubjectUnsupported):
+        resolve("onnx-convert:18").apply(model)

@@ -158,6 +158,20 @@ def doubles_with_a_decimal_default(step: Step, operands: _Operands) -> bool:
     return rounded and operands[0].dtype is FLOAT64
 
 
+@_form_of("Resize", "Upsample")
+def resampling_before_it_had_coordinates(step: Step, operands: _Operands) -> bool:
+    """Before opset 11 the text gives the result's size, and not where its samples lie."""
+    if step.opset >= 11:
+        return False
+    scales = operands[1].data.tolist() if 1 in operands else step.attributes["scales"]
+    return step.attributes.get("mode") != "nearest" or any(scale % 1 for scale in scales)
+
+
+@_form_of("Pow")
+def negative_power_of_an_integer(step: Step, operands: _Operands) -> bool:
+    return operands[0].dtype.is_integer and bool((operands[1].data < 0).any())
+
+
 @_form_of("RNN", "GRU", "LSTM")
 def padded_steps_or_clipped_cell(step: Step, operands: _Operands) -> bool:
     """The text says neither what Y holds past a sequence's end, nor if `clip` bounds the cell."""

@@ -14,7 +14,7 @@ ABOUT = About(
     variant="opset",
     unsupported=(
         r"No Adapter (To|From|For)|No Previous Version of|not supported in Opset Version"
-        r"|for this version conversion"
+        r"|for this version conversion|not supported when converting|isUnallowed"
     ),
 )
 

@@ -19,7 +19,7 @@ ABOUT = About(
     options={"shapes": ("either", "dynamic", "static")},
     unsupported=(
         r"Unimplemented\(|[Uu]nsupported|[Nn]ot support|[Uu]nknown (Datum|data) ?[Tt]ype"
-        r"|\b(must|[Nn]eeds?|only if|[Ee]xpect(s|ed)?)\b[\w ]* (const|determined)"
+        r"|\b(must|[Nn]eeds?|only if|[Ee]xpect(s|ed)?)\b[\w ]* (const|determined|non-negative)"
     ),
 )
 
