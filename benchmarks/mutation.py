@@ -60,7 +60,7 @@ def main() -> None:
             if time.monotonic() > end:
                 break
             rng = random.Random(-seed)
-            group = rng.choices([known, nodes, real], [30, 70, 0.2])[0]
+            group = rng.choices([known, nodes, real], [15, 85, 0.1])[0]
             seconds = REAL_SECONDS if group is real else SMALL_SECONDS
             signal.setitimer(signal.ITIMER_PROF, seconds, seconds)
             ended, faults = try_damaged(rng.choice(group), seed, Path(scratch))

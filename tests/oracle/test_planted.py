@@ -33,6 +33,9 @@ def test_a_defect_in_a_second_model_differs_at_its_node(defect):
     source = real(defect.model)
     changed, node = defect.plant(source.proto)
     (result,) = assay.compare(source, changed, diagnose=False).results
+    if defect.hidden:
+        assert result.verdict == "inconclusive" and repr(node.output[0]) in result.message
+        return
     assert result.verdict == "differs"
     assert node.output[0] in [output for found in result.nodes for output in found.outputs]
 

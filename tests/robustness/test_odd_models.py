@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 
+import onnx
 import pytest
 
 import onnx_assay as assay
@@ -28,6 +29,23 @@ def test_an_opset_that_onnx_does_not_know_is_not_guessed():
         assay.evaluate(model("(float x) => (float y) { y = Neg(x) }", 99), {"x": 1})
 
 
+def test_a_wrong_type_is_refused_where_inference_needs_shapes():
+    text = "(uint64[2] x) => (uint8[3] y) <int64 n = {3}> { y = Unpack<bits = 3>(x, n) }"
+    with pytest.raises(assay.AssayError, match="cannot be uint64"):
+        assay.inline(model(text, 29))
+
+
+def test_more_axes_than_numpy_takes_are_not_judged():
+    text = "(float x) => (float[] y) <int64[40] s = {1" + ",1" * 39 + "}> { y = Reshape(x, s) }"
+    assert assay.check(model(text)).results[0].verdict == "inconclusive"
+
+
+def test_an_attribute_whose_name_is_not_text_is_refused():
+    proto = onnx.parser.parse_model(model("(float x) => (float y) { y = Elu<alpha = 1.0>(x) }", 99))
+    with pytest.raises(assay.AssayError, match="not UTF-8"):
+        assay.lower(onnx.load_from_string(proto.SerializeToString().replace(b"alp", b"\xeaal")))
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -46,6 +64,7 @@ def test_an_odd_but_valid_model_passes(text):
         "(sparse_tensor(float[2]) x, float a) => (float y) { y = Neg(a) }",
         """(float[1,1,4] x) => (float[1,1,3] y) {
             y = MaxPool<kernel_shape = [2], strides: ints = []>(x) }""",
+        "(float[2] x, float[3] w) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }",
     ],
 )
 def test_a_runtime_is_not_blamed_for_what_it_lacks_or_may_refuse(text):

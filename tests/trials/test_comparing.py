@@ -33,6 +33,14 @@ def test_a_name_that_holds_something_else_does_not_convict_an_equal_model():
     assert result_of(before, model("t = Relu(x) y = Abs(t)")).verdict == "differs"
 
 
+def test_a_change_that_the_outputs_hide_is_neither_passed_nor_convicted():
+    tail = "m = Max(t, k) y = Neg(m)", "float k = {0.99999994}"
+    before = model("s = Sin(x) t = Tanh(s) " + tail[0], tail[1])
+    after = model("s = Sin(x) t = Sigmoid(s) " + tail[0], tail[1])
+    result = result_of(before, after)
+    assert result.verdict == "inconclusive" and "'t' has changed" in result.message
+
+
 def test_a_lost_epsilon_is_found_on_a_row_of_zeros():
     norm = "n = ReduceL2(x, last) "
     before = model(norm + "d = Add(n, k) y = Div(x, d)", "float k = {1e-12}")

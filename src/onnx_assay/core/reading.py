@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 import numpy as np
 
 from onnx_assay.core.dtypes import BOOL, FLOAT32, INT64, Data, DType
-from onnx_assay.core.errors import Violation
+from onnx_assay.core.errors import NoRuleError, Violation
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.rounding import Approximate, Drawn, Exact, Summed, Unordered
 from onnx_assay.core.sizes import Size, Truth, shape_text
@@ -27,6 +27,7 @@ Iteration: TypeAlias = Callable[
 ]
 """From (index, condition, carried values) to (condition, carried values, values to stack)."""
 
+_MOST_AXES = 32  # What the iterators of numpy take.
 _SMALL = 2**17  # Elements. Smaller tensors are not held against the limit, to save the look-up.
 
 # Once glibc has freed a block this large, it keeps freed tensors for reuse instead of handing their
@@ -103,6 +104,8 @@ def compute(
 ) -> Array:
     """Check a primitive's operands and compute its exact result."""
     dtype, shape = primitive.infer(*operands, **parameters)
+    if len(shape) > _MOST_AXES:
+        raise NoRuleError(f"a tensor has {len(shape)} axes, and at most {_MOST_AXES} are handled")
     elements = math.prod([cast(int, size) for size in shape if size is not None])
     if elements > _SMALL:
         what = f"a tensor of shape {shape_text(shape)} would take {8 * elements} bytes"

@@ -162,11 +162,22 @@ def _infer(
         found = onnx.shape_inference.infer_node_outputs(schema, node, types, opset_imports=imports)
     except (*_ONNX_ERRORS, RuntimeError, IndexError) as error:
         if "[ShapeInferenceError]" in str(error) or not isinstance(error, _ONNX_ERRORS):
-            return ()  # It wanted the shapes or values that we held back.
+            return _constrained(schema, inputs, len(written))  # It wanted shapes or values.
         given = ", ".join(_describe(kind) for kind in inputs if kind)
         cause = re.sub(r"\[\w+\] ?", "", str(error)).splitlines()[0].rstrip(". ")
         raise ModelError(f"{cause}. Its inputs are ({given}).") from None
     return tuple(_shapeless(found[name]) if name in found else None for name in node.output)
+
+
+def _constrained(schema: defs.OpSchema, inputs: Sequence[_Type], count: int) -> tuple[_Type, ...]:
+    """Hold tensors to the schema's type constraints, and give the outputs that share one."""
+    bound: dict[str, bytes] = {}
+    for formal, kind in zip(schema.inputs, inputs, strict=False):
+        if kind and (code := TypeProto.FromString(kind).tensor_type.elem_type):
+            allowed = f"tensor({TensorProto.DataType.Name(code).lower()})" in formal.types
+            if not allowed or bound.setdefault(formal.type_str, kind) != kind:
+                raise ModelError(f"its input {formal.name!r} cannot be {_describe(kind)}.")
+    return tuple(bound.get(formal.type_str) for formal in schema.outputs[:count])
 
 
 def _check_signature(node: NodeProto, schema: defs.OpSchema) -> None:

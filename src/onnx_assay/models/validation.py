@@ -151,8 +151,8 @@ def _other_names(proto: ModelProto) -> Iterator[str]:
     for function in proto.functions:
         yield from (entry.domain for entry in function.opset_import)
         yield from (function.name, function.domain, function.overload, *function.attribute)
-        yield from (attribute.name for node in all_nodes(function) for attribute in node.attribute)
     for body in bodies(proto):
+        yield from (attribute.name for node in all_nodes(body) for attribute in node.attribute)
         for graph in all_graphs(body):
             for value in (*graph.input, *graph.output, *graph.value_info):
                 yield value.name

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from onnx_assay.core.dtypes import DType
@@ -9,7 +10,7 @@ from onnx_assay.core.errors import LimitError
 from onnx_assay.core.tensor import Value
 from onnx_assay.operators import NodeError, Plan
 from onnx_assay.oracle.anchoring import AnchoredWalk, Past
-from onnx_assay.oracle.evidence import Assessment, Fault, Look, Showing, standing
+from onnx_assay.oracle.evidence import Assessment, Fault, Look, Showing, never_undone, standing
 from onnx_assay.oracle.exact import feeds_of
 from onnx_assay.oracle.gaps import UNKNOWN
 from onnx_assay.oracle.judging import Judgement, judge
@@ -109,6 +110,7 @@ class Oracle:
             final[fault.name] = appeal
         faults = _faults(final)
         outputs = [fault for fault in faults if fault.name in self.plan.outputs]
+        hidden = None
         if len(outputs) < len(faults):
             after = self.plan.downstream(fault.name for fault in faults)
             before = {name: dtype for name, dtype in given.items() if name not in after}
@@ -118,6 +120,7 @@ class Oracle:
                 second, _ = self._anchored(
                     CONVICTION, self.plan.outputs, shown, before, sceptical=True
                 )
+            hidden = never_undone(faults, second) if showing is Showing.NAMESAKES else None
             faults = standing(faults, second, self.plan.outputs, showing)
             if not faults:  # The first walk went on from values that it should not have.
                 kept = {
@@ -126,15 +129,16 @@ class Oracle:
                 second.walk.anchored |= before
                 quick, final = Look(second.walk, kept | second.judgements), {}
             outputs = [
-                Fault(name, found.mismatch, found.score)
+                Fault(name, last.mismatch, last.score)
                 for name in self.plan.outputs
-                if (found := second.judgements.get(name))
-                and found.mismatch
-                and found.score > CONVICTION.threshold
+                if (last := second.judgements.get(name))
+                and last.mismatch
+                and last.score > CONVICTION.threshold
             ]
         if not faults and not complete:
             return None
-        return self._conclude(quick, final, faults[:1], outputs[:1] if faults else [])
+        found = self._conclude(quick, final, faults[:1], outputs[:1] if faults else [])
+        return replace(found, undecided=found.undecided or hidden)
 
     def _from_further_back(
         self, fault: Fault, shown: Mapping[str, Any], given: Mapping[str, DType | None]

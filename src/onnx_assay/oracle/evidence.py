@@ -7,9 +7,7 @@ from enum import Enum, auto
 from onnx_assay.operators import Step
 from onnx_assay.oracle.anchoring import AnchoredWalk, Past
 from onnx_assay.oracle.judging import Judgement, Mismatch
-from onnx_assay.oracle.tolerance import (
-    CONVICTION,
-)
+from onnx_assay.oracle.tolerance import CONVICTION
 
 _GROSS = 0.01 * CONVICTION.threshold  # An error of 1%, which no lost digit or epsilon makes.
 
@@ -89,3 +87,18 @@ def standing(
             namesakes -= behind
     innocent = cleared | excused | (namesakes if showing is Showing.NAMESAKES else set())
     return [fault for fault in faults if fault.name not in innocent]
+
+
+def never_undone(faults: list[Fault], second: Look) -> str | None:
+    """Why a changed value that no output shows is not acquitted either.
+
+    The nodes behind it are as they were, so they ignore the change on every input or just on these.
+    """
+    undone = set(second.walk.renamed)
+    for fault in faults:
+        own = second.judgements.get(fault.name)
+        if own is None or not own.mismatch:
+            undone |= {fault.name, *second.past(fault.name).odd}
+    left = (fault.name for fault in faults if fault.name not in undone)
+    reason = "{!r} has changed and nothing undoes that, but no output shows it on the inputs tried"
+    return next(map(reason.format, left), None)

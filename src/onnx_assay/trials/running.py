@@ -1,7 +1,10 @@
 """Judging a runtime on one trial."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from onnx import checker, shape_inference
 
 from onnx_assay.models import Model
 from onnx_assay.operators import Plan, Step
@@ -24,7 +27,7 @@ def run_trial(
         oracle.assess_inputs()
         return Outcome("unsupported", None, refusal.message)
     except SubjectFailure as failure:
-        return _failed(oracle.assess_inputs(), failure)
+        return _failed(model, oracle.assess_inputs(), failure)
     plan = oracle.plan
     has_inside = any(name and name not in plan.outputs for name in plan.producers)
     draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
@@ -64,11 +67,22 @@ def _borrowed(model: Model, oracle: Oracle, runtime: RuntimeHandle) -> Mapping[s
         return None
 
 
-def _failed(inputs: Assessment, failure: SubjectFailure) -> Outcome:
+def _failed(model: Model, inputs: Assessment, failure: SubjectFailure) -> Outcome:
     if inputs.left_open:
         reason = "an input on which the standard leaves a value open"
     elif inputs.gaps and failure.symptom == "error":
         reason = f"an input that may be invalid, since {next(iter(inputs.gaps.values()))}"
+    elif re.search("InferenceError|Type Error", failure.message) and _onnx_refuses(model):
+        reason = "a model whose shapes or types ONNX's own inference refuses too"
     else:
         return Outcome("failed", failure.symptom, failure.message)
     return Outcome("inconclusive", None, f"it failed on {reason}: {failure.message}")
+
+
+def _onnx_refuses(model: Model) -> bool:
+    """It also holds a model to its declared shapes, and to branches that no input reaches."""
+    try:
+        shape_inference.infer_shapes(model.proto, check_type=True, strict_mode=True)
+    except (shape_inference.InferenceError, checker.ValidationError, ValueError):
+        return True
+    return False
