@@ -41,6 +41,11 @@ def test_convolutions(placement, group):
     )
 
 
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_depthwise_convolutions(placement):
+    assert_runtime_agrees(*one_node("Conv", IMAGE, floats(4, 1, 3, 2), group=4, **placement))
+
+
 @pytest.mark.parametrize("output_shape", [[13, 15], [14, 16], [15, 17], [16, 18]])
 def test_the_output_shape_of_a_transposed_convolution(output_shape):
     assert_runtime_agrees(

@@ -37,6 +37,14 @@ def test_one_rounding_is_a_few_units_and_not_a_hundred():
     assert not passes(model, {"x": X}, X * X * f32(1 + 50 * ULP))
 
 
+@pytest.mark.parametrize("size", [2, 50_000])
+def test_a_finite_value_does_not_pass_for_infinity(size):
+    x = np.ones(size, f32)
+    x[1] = np.inf
+    assert passes(unary("y = Neg(x)"), {"x": x}, -x)
+    assert not passes(unary("y = Neg(x)"), {"x": x}, np.nan_to_num(-x))
+
+
 def test_a_double_is_held_to_a_double():
     model, x = unary("y = Mul(x, x)", "double"), X.astype(np.float64) / 3
     assert passes(model, {"x": x}, x * x * (1 + 2.0**-51))

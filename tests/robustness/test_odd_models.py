@@ -35,6 +35,12 @@ def test_a_wrong_type_is_refused_where_inference_needs_shapes():
         assay.inline(model(text, 29))
 
 
+def test_a_sequence_is_refused_where_no_schema_says_that_a_tensor_belongs():
+    text = "(float[2] x, seq(float[2]) s) => (float[2] y) { y = LayerNormalization(x, s) }"
+    with pytest.raises(assay.AssayError, match="must be tensors"):
+        assay.check(model(text, 10))
+
+
 def test_more_axes_than_numpy_takes_are_not_judged():
     text = "(float x) => (float[] y) <int64[40] s = {1" + ",1" * 39 + "}> { y = Reshape(x, s) }"
     assert assay.check(model(text)).results[0].verdict == "inconclusive"

@@ -154,6 +154,7 @@ def _other_names(proto: ModelProto) -> Iterator[str]:
     for body in bodies(proto):
         yield from (attribute.name for node in all_nodes(body) for attribute in node.attribute)
         for graph in all_graphs(body):
+            yield graph.name
             for value in (*graph.input, *graph.output, *graph.value_info):
                 yield value.name
                 yield from (size.dim_param for size in value.type.tensor_type.shape.dim)

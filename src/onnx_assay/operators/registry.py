@@ -4,6 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import onnx
@@ -46,6 +47,15 @@ class Rule:
     takes_call: bool
     from_function_body: bool = False
     """It is the standard's function body, so it cannot vouch for that body. No built-in rule is."""
+
+    @cached_property
+    def tensors_only(self) -> bool:
+        """Whether none of its inputs may be a sequence, an optional or a map."""
+        return all(
+            item.annotation in (Tensor, Tensor | None)
+            for item in inspect.signature(self.function).parameters.values()
+            if item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD)
+        )
 
     def misfit(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str | None:
         """Why it cannot take inputs of these names and these attributes, if it cannot."""

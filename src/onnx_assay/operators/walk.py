@@ -7,8 +7,10 @@ from typing import Any
 
 from onnx_assay.core.errors import LimitError, ModelError, NoRuleError, Violation
 from onnx_assay.core.reading import Reading, require
-from onnx_assay.core.tensor import Value
+from onnx_assay.core.tensor import Maybe, Table, TensorList, Value
 from onnx_assay.operators.plan import Plan, Step
+
+_CONTAINERS = {TensorList, Maybe, Table}
 
 
 class NodeError(ModelError):
@@ -68,6 +70,8 @@ class Walk:
     ) -> Sequence[Value | None]:
         if step.rule is None:
             raise UnjudgedNode(step, str(step.gap))
+        if step.rule.tensors_only and not _CONTAINERS.isdisjoint(map(type, arguments)):
+            raise NodeError(step, Violation("its inputs must be tensors"))
         bodies = {name: _Body(self, body, scope) for name, body in step.bodies.items()}
         try:
             result = step.rule.function(*arguments, **step.attributes, **bodies)

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_assay.core.dtypes import STRING, Data, DType, dtype_of
 from onnx_assay.core.sizes import shape_text
 from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
-from onnx_assay.oracle.lanes import Noisy, stored
+from onnx_assay.oracle.lanes import Noisy, finite_part, stored
 from onnx_assay.oracle.scoring import (
     Elements,
     elements_of,
@@ -172,7 +172,7 @@ def _suspects(tensor: Array, seen: Data, stage: Stage, tolerance: Tolerance) -> 
         return np.empty(0, np.intp)
     allowed = tensor.error if isinstance(tensor, Noisy) else None
     if allowed is None:
-        allowed = np.abs(exact) * tolerance.roundoff(tensor.dtype)
+        allowed = finite_part(np.abs(exact) * tolerance.roundoff(tensor.dtype))
     np.abs(gap, out=gap)
     gap /= stage.threshold - 2  # Two units are held back for having rounded the exact value.
     near = np.flatnonzero(~(gap <= allowed))

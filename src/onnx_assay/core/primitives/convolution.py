@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.primitive import Inferred, Primitive
@@ -60,7 +61,30 @@ def _count(x: Data, w: Data, **_: Any) -> int:
     return math.prod(w.shape[1:])
 
 
+def _depthwise(
+    x: Data, w: Data, *, before: Steps, after: Steps, strides: Steps, dilations: Steps
+) -> Data:
+    """Only the width is unfolded. The windows of one output row then lie in one block of memory."""
+    x, (height, width) = padded(x, 0, before=(0, 0, *before), after=(0, 0, *after)), w.shape[2:]
+    view = window_view(x, kernel=(1, width), strides=(1, strides[1]), dilations=dilations)
+    view = view[:, :, 0].swapaxes(2, 3)  # [batch, channels, input rows, taps in a row, columns]
+    rows, columns = (x.shape[2] - height) // strides[0] + 1, view.shape[-1]
+    filters = w.reshape(len(w), 1, 1, height * width)
+    result = np.empty((len(x), len(w), rows, 1, columns), x.dtype)
+    step, line = max(1, _BLOCK // math.prod(view.shape[2:])), columns * x.itemsize
+    jumps = (x.shape[2] * width * line, strides[0] * width * line, line, x.itemsize)
+    for sample in range(len(x)):
+        for channel in range(0, len(w), step):
+            some = slice(channel, channel + step)
+            block = view[sample, some].copy()
+            windows = as_strided(block, (len(block), rows, height * width, columns), jumps)
+            np.matmul(filters[some], windows, out=result[sample, some])
+    return result[:, :, :, 0]
+
+
 def _convolve(x: Data, w: Data, *, groups: int, **window: Steps) -> Data:
+    if w.ndim == 4 and w.shape[:2] == (groups, 1) and window["dilations"][0] == 1:
+        return _depthwise(x, w, **window)
     view = _grouped_windows(x, w, groups=groups, **window)
     positions, depth = view.shape[w.ndim + 1 :], math.prod(w.shape[1:])
     filters = w.reshape(groups, len(w) // groups, depth)
