@@ -126,6 +126,18 @@ def test_values_stay_where_the_model_is_defined():
     assert (column("g (float[N] x) => (float[N] y) { y = Log(x) }", "x")[0] > 0).all()
 
 
+def test_a_value_that_becomes_a_size_stays_small():
+    model = """g (int64[1] n) => (float[] y) <int64[1] k = {100000000}> {
+        a = Abs(n)  s = Mod(a, k)  y = ConstantOfShape(s) }"""
+    sizes = [abs(int(n[0])) % 10**8 for n in column(model, "n")]
+    assert len(sizes) > 1 and max(sizes) <= 2**23
+
+
+def test_an_empty_input_may_have_a_huge_axis():
+    (x,) = column("g (float[0,1099511627776] x) => (float[] y) { y = Neg(x) }", "x")
+    assert x.shape == (0, 2**40)
+
+
 def test_inputs_that_steer_a_node_are_found():
     model = """g (float[4,6] x, int64[2] starts, int64[2] ends, int64[2] axes, int64[2] steps)
         => (float[] y) { y = Slice(x, starts, ends, axes, steps) }"""

@@ -41,6 +41,25 @@ def test_a_sequence_is_refused_where_no_schema_says_that_a_tensor_belongs():
         assay.check(model(text, 10))
 
 
+def test_an_omitted_operand_of_a_list_is_refused():
+    with pytest.raises(assay.AssayError, match="is omitted"):
+        assay.inline(model('(int32[2] x) => (int32[2] y) { y = Min(x, "") }'))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(float[3] x, float ratio) => (float[3] y) { y = Dropout(x, ratio) }",
+        """(float[1,2,3,4] x, float[9,2] c, float[9,2] s, int64[1,3] at) => (float[1,2,3,4] y) {
+            y = RotaryEmbedding(x, c, s, at) }""",
+        """(float[2,9,2] x, float[2,1,2] u, int64[2] at) => (float[2,9,2] y) {
+            y = TensorScatter(x, u, at) }""",
+    ],
+)
+def test_a_runtime_may_refuse_values_that_the_text_does_not_allow(text):
+    assert assay.check(model(text, 24)).results[0].verdict == "same"
+
+
 def test_more_axes_than_numpy_takes_are_not_judged():
     text = "(float x) => (float[] y) <int64[40] s = {1" + ",1" * 39 + "}> { y = Reshape(x, s) }"
     assert assay.check(model(text)).results[0].verdict == "inconclusive"

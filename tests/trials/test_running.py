@@ -65,6 +65,15 @@ def test_a_difference_only_on_nan_is_a_warning_where_the_standard_is_silent():
     assert result.verdict == "same" and "NaN" in result.warnings[0]
 
 
+def test_a_branch_does_not_make_the_standard_speak_of_nan():
+    branch = "b () => (float[3] t) { t = Relu(x) }"
+    choice = f"""c = Constant<value = bool {{1}}>()
+        y = If(c) <then_branch = {branch}, else_branch = {branch}>"""
+    runtime = Runtime(lambda x: {"y": np.where(x > -np.inf, np.maximum(x, 0), np.float32(7))})
+    result = result_of(unary(choice), runtime, {"x": [-np.inf, 1.0, 2.0]})
+    assert result.verdict == "same" and "NaN" in result.warnings[0]
+
+
 def test_a_difference_on_nan_stands_where_the_standard_speaks():
     model = "g (float[2] x) => (bool[2] y) { y = IsNaN(x) }"
     assert result_of(model, Runtime(lambda x: {"y": x > 1e30 * 1e8})).verdict == "differs"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.dtypes import DType
+from onnx_assay.core.errors import NoRuleError
 from onnx_assay.core.tensor import Array
 from onnx_assay.drift.advice import advise
 from onnx_assay.drift.figures import Drift, Layer, Sums, decibels
@@ -35,7 +36,10 @@ def measure(
         cases, noises = [], []
         for inputs in trials:
             right = exact_outputs(before, inputs)
-            seen = run_as_declared(after, fitted(inputs, after)).outputs
+            run = run_as_declared(after, fitted(inputs, after))
+            seen = run.outputs
+            if right.keys() - seen.keys():
+                raise NoRuleError(next(iter(run.gaps.values())))
             pairs = {name: _arrays(right[name], seen[name]) for name in right}
             for name, pair in pairs.items():
                 sums.setdefault(name, Sums()).add(*pair)

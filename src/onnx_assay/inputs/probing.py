@@ -33,6 +33,8 @@ class Probe:
     left_open: bool = False
     finite: bool = True
     empty: bool = False
+    largest: int = 0
+    """The elements of the largest tensor that was computed."""
 
     @property
     def flaws(self) -> tuple[bool, ...]:
@@ -58,16 +60,14 @@ def probe(plan: Plan, inputs: Inputs, *, sketch: bool = False) -> Probe:
             np.isfinite(x.declared()).all() for x in outputs if x.dtype.is_continuous
         )
     empty = any(not x.data.size for x in outputs)
-    reached = frozenset(walk.reached)
-    return Probe(
-        error, walk.progress, walk.operands, reached, reading.work, reading.left_open, finite, empty
-    )
+    facts = reading.work, reading.left_open, finite, empty, reading.largest
+    return Probe(error, walk.progress, walk.operands, frozenset(walk.reached), *facts)
 
 
 class _Counting(Reading):
     def __init__(self, sketch: bool) -> None:
         self._sketch = sketch
-        self.work = 0
+        self.work = self.largest = 0
         self.left_open = False
 
     def emit(
@@ -82,6 +82,7 @@ class _Counting(Reading):
             y = compute(primitive, operands, parameters)
             if not self._sketch and not self.left_open:
                 self.left_open = open_elements(primitive, operands, parameters, y) is not None
+        self.largest = max(self.largest, y.data.size)
         self.work += 10_000 + 2 * y.data.size
         if isinstance(primitive.rounding, Summed) and primitive.rounding.terms:
             count = primitive.rounding.count(*[x.data for x in operands], **parameters)

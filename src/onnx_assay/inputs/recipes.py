@@ -52,6 +52,8 @@ def tensor(
     dtype: DType, shape: tuple[int, ...], order: Order, recipe: Recipe, tame: Tame, rng: Generator
 ) -> Data:
     role = order.use.role
+    if 0 in shape:  # Its other axes may be of any length.
+        return np.empty(shape, dtype.numpy)
     if dtype is STRING:
         known = [mark for mark in order.use.landmarks if isinstance(mark, str)]
         words = ["1", "2", "-3"] if tame else [*known, *(_WORDS[:1] if known else _WORDS)]

@@ -24,11 +24,14 @@ _INDEXED = {"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements"
 _STEERING = {
     **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK", "Squeeze", "Unsqueeze", "Split"), (1,)),
     **dict.fromkeys(("CumSum", "Trilu", "OneHot", "SequenceAt", "ReverseSequence"), (1,)),
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "SplitToSequence", "CumProd"), (1,)),
+    **dict.fromkeys(("Col2Im", "DFT"), (1, 2)),
     **dict.fromkeys(("RNN", "GRU", "LSTM"), (4,)),
     **dict.fromkeys(("ConstantOfShape", "Loop"), (0,)),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
     **dict.fromkeys(("Resize", "Upsample", "Slice"), (1, 2, 3, 4)),
     "Range": (0, 1, 2),
-    "Pad": (1, 3),
+    **dict.fromkeys(("Pad", "STFT"), (1, 3)),
 }
 _SMALL = 1024  # Elements of a constant that may be a list of things to compare with.
 

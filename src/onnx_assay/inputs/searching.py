@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_assay.core.limits import current_limits, limits
 from onnx_assay.core.sizes import shape_text
 from onnx_assay.inputs.branches import nudges, unreached
 from onnx_assay.inputs.fitting import Fitter, within
@@ -38,6 +39,8 @@ _WORK = 700_000_000  # For all trials of a model, in the units of `Probe.work`.
 _FEWEST = 2
 _FIRST_SEARCH, _LATER_SEARCH = 200, 24  # Sizes tried for the first trial, and for each other.
 _EMPTY_SEARCH = 12
+# A later trial's tensors have at most so many elements, or so many times those of the first's.
+_ROOMY, _GROWTH = 2**23, 64
 _SHALLOW = 24  # Nodes.
 
 
@@ -135,7 +138,11 @@ class Search:
         special = wish.recipe is Recipe.SPECIAL
         allowed = (False, special, special, bool(keep))
         bar = tuple(a or b for a, b in zip(self._normal.flaws, allowed, strict=True))
-        draft, found = self._fitter.tamest(draft, bar, most=max(self._base.tame, Tame.POSITIVE))
+        room = current_limits().tensor_bytes
+        if not keep:  # A large input value may become a size, in any number of ways.
+            room = min(room, 8 * max(_ROOMY, _GROWTH * self._normal.largest))
+        with limits(tensor_bytes=room):
+            draft, found = self._fitter.tamest(draft, bar, most=max(self._base.tame, Tame.POSITIVE))
         inputs = self._maker.make(draft)
         if not within(found.flaws, bar) or any(_same(inputs, other) for other in self._seen):
             return None

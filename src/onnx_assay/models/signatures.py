@@ -194,6 +194,10 @@ def _check_signature(node: NodeProto, schema: defs.OpSchema) -> None:
         for name, formal in zip(names, formals, strict=False):
             if not name and formal.option == defs.OpSchema.FormalParameterOption.Single:
                 raise ModelError(f"its {kind} {formal.name!r} is omitted, and is not optional.")
+    if schema.inputs and schema.inputs[-1].option == defs.OpSchema.FormalParameterOption.Variadic:
+        listed = schema.inputs[-1].name
+        if "" in node.input[len(schema.inputs) - 1 :]:
+            raise ModelError(f"one of its {listed!r} is omitted, and none is optional.")
     given = {attribute.name: attribute.type for attribute in node.attribute}
     if len(given) < len(node.attribute):
         raise ModelError("it has two attributes of one name.")

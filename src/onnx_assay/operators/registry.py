@@ -66,7 +66,8 @@ class Rule:
             return str(error)
         for name, parameter in signature.parameters.items():
             needed = parameter.default is parameter.empty and parameter.annotation is Tensor
-            if needed and given.get(name) == "":
+            names = given.get(name)
+            if needed and "" in (names if isinstance(names, tuple) else [names]):
                 return f"its input {name!r} is left out"
         return None
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from onnx_assay.core.dtypes import dtype_of
 from onnx_assay.inputs import Trial
+from onnx_assay.models import all_nodes, subgraphs
 from onnx_assay.operators import Plan
 from onnx_assay.oracle import COARSEST, Assessment, Fault, first_overflow
 from onnx_assay.trials.outcome import Outcome
@@ -121,7 +122,8 @@ def _without_specials(
         return finite, found, again
     steps = plan.cone([outcome.first.name]).all_steps() if outcome.first else plan.all_steps()
     nodes = outcome.nodes or [step.node for step in steps]
-    defined = all(node.op_type in _DEFINED_ON_SPECIALS for node in nodes)
+    inner = [step for node in nodes for body in subgraphs(node) for step in all_nodes(body)]
+    defined = all(node.op_type in _DEFINED_ON_SPECIALS for node in (*nodes, *inner))
     if defined or outcome.symptom in ("crash", "hang", "dtype"):
         return trial, outcome, outcome
     tally.warn(f"on NaN or infinite inputs, where the standard is silent: {outcome.message}")

@@ -72,7 +72,8 @@ def _depthwise(
     filters = w.reshape(len(w), 1, 1, height * width)
     result = np.empty((len(x), len(w), rows, 1, columns), x.dtype)
     step, line = max(1, _BLOCK // math.prod(view.shape[2:])), columns * x.itemsize
-    jumps = (x.shape[2] * width * line, strides[0] * width * line, line, x.itemsize)
+    down = min(strides[0], x.shape[2])
+    jumps = (x.shape[2] * width * line, down * width * line, line, x.itemsize)
     for sample in range(len(x)):
         for channel in range(0, len(w), step):
             some = slice(channel, channel + step)

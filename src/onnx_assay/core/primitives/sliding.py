@@ -43,8 +43,12 @@ def window_counts(
 def window_view(x: Data, *, kernel: Steps, strides: Steps, dilations: Steps) -> Data:
     """A view of shape [batch, channels, *kernel, *positions]."""
     counts: Any = window_counts(x.shape[2:], kernel, strides, dilations)
-    within = [step * dilation for step, dilation in zip(x.strides[2:], dilations, strict=True)]
-    between = [step * stride for step, stride in zip(x.strides[2:], strides, strict=True)]
+    # A jump past the end is never taken, and may not fit in a stride.
+    axes = list(zip(x.strides[2:], x.shape[2:], strict=True))
+    within, between = (
+        [step * min(jump, size) for (step, size), jump in zip(axes, jumps, strict=True)]
+        for jumps in (dilations, strides)
+    )
     shape = (*x.shape[:2], *kernel, *counts)
     return as_strided(x, shape, (*x.strides[:2], *within, *between), writeable=False)
 

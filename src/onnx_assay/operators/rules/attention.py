@@ -24,6 +24,7 @@ from onnx_assay.core.primitives import (
     take,
     tanh,
     transpose,
+    unspecified,
     unsqueeze,
 )
 from onnx_assay.core.sizes import Size, larger
@@ -219,5 +220,7 @@ def rotary_embedding(
     heads = x if x.rank == 4 else split_heads(x, num_heads)
     if positions is not None:
         cosines, sines = take(cosines, positions, 0), take(sines, positions, 0)
+        # The text does not say that a position may count from the end.
+        cosines = unspecified(cosines, reshape(positions < 0, (*positions.shape, 1)))
     y = rotated(heads, cosines, sines, rotary_embedding_dim or heads.shape[3], interleaved)
     return y if x.rank == 4 else merge_heads(y)

@@ -159,7 +159,8 @@ def write_into_cache(
     places = along(iota(length), axis, cache.rank)
     if starts is not None:
         require_shape(starts, "write_indices", cache.shape[0])
-        places = places + along(starts, 0, cache.rank)
+        # The text does not say that an index may count from the end.
+        places = places + along(unspecified(starts, starts < 0), 0, cache.rank)
     if mode == "circular":
         places = floored_remainder(places, number(larger(room, 1)))
     return scatter_elements(cache, broadcast_to(places, update.shape), update, axis=axis, call=call)

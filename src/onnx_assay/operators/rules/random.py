@@ -128,14 +128,15 @@ def dropout(
     seed: int | None = None,
     call: Call,
 ) -> Sequence[Value]:
-    kept: list[Value] = [x, full(x.shape, True, BOOL)]
+    share = constant(0.5, FLOAT32) if ratio is None else widened(scalar(ratio, "ratio"))
+    valid = (share >= 0) & (share < 1)
+    # The text bounds the ratio even where it is not used, so a runtime may refuse it there.
+    kept: list[Value] = [x, unspecified(full(x.shape, True, BOOL), ~valid)]
     if training_mode is None:
         return kept
-    share = constant(0.5, FLOAT32) if ratio is None else widened(scalar(ratio, "ratio"))
 
     def training() -> list[Value]:
-        valid = size_in(convert((share >= 0) & (share < 1), INT64), "ratio") == 1
-        require(valid, "ratio must lie in [0, 1)")
+        require(size_in(convert(valid, INT64), "ratio") == 1, "ratio must lie in [0, 1)")
         return list(_dropped(x, share, call))
 
     return branch(scalar(training_mode, "training_mode"), training, lambda: kept)

@@ -87,6 +87,7 @@ def split_to_sequence(
 
 def _column(x: Any, count: int) -> tuple[Tensor, ...]:
     """The items of a sequence, or one tensor for each of them."""
+    require(isinstance(x, Tensor | TensorList), "its inputs must be tensors or sequences")
     return x.items if isinstance(x, TensorList) else (reshape(x, x.shape),) * count
 
 

@@ -52,6 +52,8 @@ ABOUT = About(
         r"|^InvalidGraph:.*No Op registered for|Only N can be zero"
         r"|\b(is|are) not supported|not supported for|does not support"
         r"|not currently registered or supported|only supports|Failed to construct locale"
+        # Its Python interface takes only some types of map.
+        r"|Unexpected input data type\. Actual: \(\(map|Unexpected value type +<class"
     ),
     pass_groups=tuple(_RULES),
 )
