@@ -54,10 +54,22 @@ def test_an_omitted_operand_of_a_list_is_refused():
             y = RotaryEmbedding(x, c, s, at) }""",
         """(float[2,9,2] x, float[2,1,2] u, int64[2] at) => (float[2,9,2] y) {
             y = TensorScatter(x, u, at) }""",
+        """(float[1,1,2] x, int64[1,1,2] at) => (float[1,1,4] y) {
+            y = MaxUnpool<kernel_shape = [2], strides = [2]>(x, at) }""",
+        '(string[6] x) => (int64[6] n) { parts, n = StringSplit<delimiter = "1">(x) }',
     ],
 )
-def test_a_runtime_may_refuse_values_that_the_text_does_not_allow(text):
+def test_generated_values_that_the_text_does_not_settle_convict_no_runtime(text):
     assert assay.check(model(text, 24)).results[0].verdict == "same"
+
+
+@pytest.mark.parametrize(("high", "verdict"), [(4000, "same"), (9000, "inconclusive")])
+def test_a_mel_band_past_half_the_rate_is_left_open(high, verdict):
+    text = """(float low, float high) => (float[9,4] y)
+        <int64 n = {4}, int64 m = {16}, int64 r = {8192}> {
+        y = MelWeightMatrix(n, m, r, low, high) }"""
+    report = assay.check(model(text, 17), inputs={"low": 100, "high": high})
+    assert report.results[0].verdict == verdict
 
 
 def test_more_axes_than_numpy_takes_are_not_judged():

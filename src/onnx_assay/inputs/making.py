@@ -85,7 +85,8 @@ class Maker:
             return [self._value(slot, inner, order, draft, rng) for _ in range(count)]
         if kind.HasField("map_type"):
             texts = element_type(kind.map_type.key_type) is STRING
-            keys = order.use.landmarks[:8] or (("a", "b", "c") if texts else (0, 1, 2))
+            marks = [mark for mark in order.use.landmarks if isinstance(mark, str) == texts]
+            keys = marks[:8] or (("a", "b", "c") if texts else (0, 1, 2))
             plain = replace(order, use=replace(order.use, landmarks=()))
             return {
                 key: tensor(slot.dtype, (), plain, draft.recipe, draft.tame, rng) for key in keys
@@ -105,6 +106,7 @@ class Maker:
         `draft` must be valid. The search allows for arithmetic on the way to the table.
         """
         indexed = any(step.node.op_type.startswith(_INDEXING) for step in self.flow.steps)
+        indexed |= any(order.use.role is Role.INDEX for order in self.orders.values())
         for slot in self.free() if indexed else ():
             order = self.orders[slot.name]
             if not slot.dtype.is_integer or order.use.role not in (Role.INDEX, Role.DATA):

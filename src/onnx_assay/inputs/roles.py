@@ -19,7 +19,14 @@ _CARRIERS = {
     *("Expand", "Tile", "Slice", "Split", "Gather", "GatherND", "GatherElements", "Concat"),
 }
 _COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
-_INDEXED = {"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"}
+# The position of the input that holds indices.
+_INDEXED = {
+    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "MaxUnpool"), 1),
+    **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), 1),
+    **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), 1),
+    **dict.fromkeys(("RoiAlign", "GroupedMatMul"), 2),
+    "RotaryEmbedding": 3,
+}
 # The positions of inputs that say what a node does, and are not what it works on.
 _STEERING = {
     **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK", "Squeeze", "Unsqueeze", "Split"), (1,)),
@@ -32,6 +39,7 @@ _STEERING = {
     **dict.fromkeys(("Resize", "Upsample", "Slice"), (1, 2, 3, 4)),
     "Range": (0, 1, 2),
     **dict.fromkeys(("Pad", "STFT"), (1, 3)),
+    "MaxUnpool": (2,),
 }
 _SMALL = 1024  # Elements of a constant that may be a list of things to compare with.
 
@@ -87,7 +95,7 @@ class Flow:
             op.startswith("Reduce") and position == 1 for op, position in kinds
         ):
             role = Role.STEERING
-        elif slot.dtype.is_integer and any(op in _INDEXED and at == 1 for op, at in kinds):
+        elif slot.dtype.is_integer and any(_INDEXED.get(op) == at for op, at in kinds):
             role = Role.INDEX
         elif rank >= 2 and ("mask" in slot.name.lower() or self._is_mask(slot, uses)):
             role = Role.MASK

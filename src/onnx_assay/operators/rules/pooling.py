@@ -237,7 +237,10 @@ def max_unpool(
     if output_shape is not None:
         require_shape(output_shape, "output_shape", x.rank)
         shape = sizes_in(output_shape)
+        kept = (shape[0] == x.shape[0]) & (shape[1] == x.shape[1])
+        require(kept, lambda: f"output_shape must keep the batch and the channels of {x}")
     empty = flat(full(shape, 0, x.dtype))
+    indices = unspecified(indices, indices < 0)  # MaxPool gives none that count from the end.
     # Overlapping windows name one place twice, with one value. Two values leave it open.
     high = scatter(full(empty.shape, -math.inf, x.dtype), flat(indices), flat(x), "max")
     low = scatter(full(empty.shape, math.inf, x.dtype), flat(indices), flat(x), "min")

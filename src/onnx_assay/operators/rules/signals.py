@@ -177,9 +177,13 @@ def mel_weights(
     count, size = size_in(bands, "num_mel_bins"), size_in(length, "dft_length")
     samples = size_in(rate, "sample_rate")
     require((count >= 0) & (size > 0) & (samples > 0), "its three sizes must be positive")
-    low, high = (log1p(convert(scalar(x, "an edge"), FLOAT64) / 700) for x in (lower, upper))
+    first, last = (convert(scalar(x, "an edge"), FLOAT64) for x in (lower, upper))
+    outside = (first < 0) | (last <= first) | (2 * last > number(samples, FLOAT64))
+    low, high = log1p(first / 700), log1p(last / 700)
     mels = low + (high - low) * convert(iota(count + 2), FLOAT64) / number(count + 2, FLOAT64)
     corners = floor(700 * expm1(mels) * number(size + 1, FLOAT64) / number(samples, FLOAT64))
+    # Nor does it say what edges mean that are out of order, or outside the spectrum.
+    corners = unspecified(corners, outside)
     left, peak, right = (slice_axis(corners, 0, start, count) for start in range(3))
     bins = unsqueeze(convert(iota(size // 2 + 1), FLOAT64), 1)
     rising, falling = (

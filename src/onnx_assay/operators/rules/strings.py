@@ -47,6 +47,8 @@ def split_texts(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> tuple[
     width = max(map(len, rows), default=0)
     parts = constant([row + [""] * (width - len(row)) for row in rows], STRING)
     counts = constant([len(row) for row in rows], INT64)
+    # The text does not say whether an empty string holds one empty part or none.
+    counts = unspecified(counts, constant([row == [""] for row in rows], BOOL))
     return reshape(parts, (*x.shape, width)), reshape(counts, x.shape)
 
 
