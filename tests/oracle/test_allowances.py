@@ -45,6 +45,20 @@ def test_a_finite_value_does_not_pass_for_infinity(size):
     assert not passes(unary("y = Neg(x)"), {"x": x}, np.nan_to_num(-x))
 
 
+def test_a_divisor_within_noise_of_zero_may_be_zero():
+    model = unary("s = ReduceLogSum(x) y = Div(s, s)")
+    assert passes(model, {"x": [0.2, 0.5, 0.2, 0.1]}, [np.nan])
+    assert not passes(model, {"x": [0.2, 0.5, 0.2, 0.101]}, [np.nan])
+
+
+def test_a_tie_behind_a_rounded_offset_may_tip_and_other_pixels_may_not():
+    resize = 'y = Resize<coordinate_transformation_mode = "half_pixel_symmetric", '
+    model = unary(resize + 'nearest_mode = "floor">(x, "", s)', constants="float[1] s = {1.5}")
+    x = {"x": [10.0, 20.0, 30.0]}  # The coordinates are 0, 2/3, 4/3 and 2.
+    assert passes(model, x, [10, 10, 20, 30]) and passes(model, x, [10, 10, 20, 20])
+    assert not passes(model, x, [10, 20, 20, 30])
+
+
 def test_a_double_is_held_to_a_double():
     model, x = unary("y = Mul(x, x)", "double"), X.astype(np.float64) / 3
     assert passes(model, {"x": x}, x * x * (1 + 2.0**-51))

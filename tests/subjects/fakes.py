@@ -60,6 +60,8 @@ class Moody:
                 os.write(2, b"noise" * 100_000)
             case "raise":
                 raise ValueError("no luck")
+            case "wrap":
+                raise RuntimeError(f"{object()} failed") from KeyError("perm")
             case "memory":
                 np.empty(2**60, np.uint8)
             case "lack":

@@ -48,6 +48,7 @@ def is_gone(pid):
         ("exit", "crash", "exited with status 3"),
         ("sys.exit", "error", "SystemExit: 4"),
         ("raise", "error", "ValueError: no luck"),
+        ("wrap", "error", "KeyError: 'perm'. That led to: <object object> failed"),
         ("memory", "error", "MemoryError"),
     ],
 )

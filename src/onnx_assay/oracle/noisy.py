@@ -18,6 +18,7 @@ from onnx_assay.oracle.openness import open_elements
 from onnx_assay.oracle.tolerance import Stage, Tolerance
 
 _REGROUPED = ("add", "subtract")
+_QUOTIENTS = ("divide", "remainder")
 _ROUNDED = Rounded()
 _EXPLODES = 0.5  # A reach in an exponent past which the result is far from linear in it.
 
@@ -70,6 +71,8 @@ class NoisyReading(Reading):
         if unspecified is not None:
             self.left_open, crisp = True, False
             lanes = opened(lanes or self._copies(y), unspecified, y.dtype)
+        if lanes and self.stage.thorough and primitive.name in _QUOTIENTS:
+            lanes = self._by_zero(arrays[1], y, lanes)
         axis = parameters["axis"] if isinstance(rounding, Unordered) else None
         if not lanes and error is None and axis is None:
             return Array(y.data, y.dtype)
@@ -246,6 +249,13 @@ class NoisyReading(Reading):
         if crisp and not self.tolerance.narrows(y.dtype):
             return lanes, finite_part(np.abs(x.data - y.data).astype(y.dtype.storage))
         return lanes, partial(allowances.rounded, y, self.tolerance, from_crisp=crisp)
+
+    def _by_zero(self, divisor: Array, y: Array, lanes: list[Data]) -> list[Data]:
+        """A divisor within noise of 0 may be just 0 in a kernel, which a lane hardly ever is."""
+        if not y.dtype.is_continuous or is_crisp(divisor):
+            return lanes
+        near = np.abs(divisor.data) < pushing.reach_of(divisor, self.stage)
+        return opened(lanes, near, y.dtype) if near.any() else lanes
 
     def _clamp(self, x: Data, y: Array, lanes: list[Data]) -> list[Data]:
         """Exponentials clamp their operand, so they stop short of 0 and may overflow early."""

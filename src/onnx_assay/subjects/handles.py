@@ -1,5 +1,6 @@
 """What the rest of the project holds of a subject."""
 
+import math
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ from onnx import ModelProto
 
 from onnx_assay.core.errors import OptionError
 from onnx_assay.models import Model
+from onnx_assay.models.graphs import all_tensors
 from onnx_assay.subjects import scripts
 from onnx_assay.subjects.catalog import installed_version
 from onnx_assay.subjects.errors import SubjectFailure, SubjectUnsupported
@@ -24,8 +26,8 @@ from onnx_assay.subjects.scratch import scratch
 from onnx_assay.subjects.specs import Spec
 from onnx_assay.subjects.transfer import Spilled, stored
 
-# Above this many bytes, a graph that a runtime saves has its weights in a file of their own.
-_WEIGHTS_APART = 2**20
+# Above this many elements, a graph that a runtime saves has its weights in a file of their own.
+_WEIGHTS_APART = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,8 +151,9 @@ class RuntimeHandle(Handle):
             with suppress(SubjectFailure):
                 saved = self._saved(model, apart=False)
                 return replace(saved, folder=Path(stored(model)["folder"]))
-        large = model.has_external_data or model.proto.ByteSize() > _WEIGHTS_APART
-        return self._saved(model, apart=large)
+        # Asking the model for its size in bytes would serialise it.
+        elements = sum(math.prod(tensor.dims) for tensor in all_tensors(model.proto))
+        return self._saved(model, apart=model.has_external_data or elements > _WEIGHTS_APART)
 
     def configured(self, session_options: Mapping[str, Any]) -> Self:
         """ONNX Runtime with these attributes of SessionOptions or, by dotted keys, its entries."""

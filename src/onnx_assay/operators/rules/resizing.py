@@ -118,7 +118,14 @@ def _nearest(x: Tensor, axis: _Axis, snap: Callable[[Tensor], Tensor]) -> Tensor
     exact = axis.inside(snap(axis.coordinates(FLOAT64)))
     y = take(x, single if isinstance(axis.scale[0], float) else exact, axis.index)
     # Kernels find the coordinate in float32, which can put it on the other side of a tie.
-    return unspecified(y, along(~equal(single, exact), axis.index, x.rank))
+    doubtful = ~equal(single, exact)
+    if axis.transform == "half_pixel_symmetric":
+        # Its offset is rounded in an order that the text does not fix, so any tie may tip.
+        size, places = number(axis.size, FLOAT64), axis.coordinates(FLOAT64)
+        slack = 4 * FLOAT32.roundoff * size
+        low, high = (axis.inside(snap(near)) for near in (places - slack, places + slack))
+        doubtful = doubtful | ~equal(low, high)
+    return unspecified(y, along(doubtful, axis.index, x.rank))
 
 
 def _interpolated(

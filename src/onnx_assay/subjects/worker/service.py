@@ -15,12 +15,20 @@ from .results import Nonsense, as_values
 
 _SESSIONS_KEPT = 4
 _LONGEST_MESSAGE = 2000
+_MOST_CAUSES = 20
 # In words, because native tools and commands pass on only those.
 _NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)")  # It differs from run to run.
 
 
 def describe_error(error: BaseException) -> str:
-    text = str(error).strip()
+    """With the error that it was raised from, since a pass manager's own says nothing."""
+    text, root = str(error).strip(), error
+    for _ in range(_MOST_CAUSES):
+        root = root.__cause__ or root
+    if str(root).strip() not in text:
+        text = f"{type(root).__name__}: {str(root).strip()}. That led to: {text}"
+    text = _ADDRESS.sub("", text)
     if len(text) > _LONGEST_MESSAGE:
         text = f"{text[: _LONGEST_MESSAGE // 2]} … {text[-_LONGEST_MESSAGE // 2 :]}"
     return text if isinstance(error, Nonsense) else f"{type(error).__name__}: {text}".rstrip(": ")
