@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, special
 
 from onnx_assay.core import primitives as p
 from onnx_assay.core.dtypes import FLOAT16, FLOAT32, INT4, INT8, INT32, INT64
@@ -115,3 +115,12 @@ def test_an_index_past_the_end_is_a_violation():
 def test_a_huge_result_is_refused_before_it_is_made():
     with pytest.raises(LimitError, match="tensor_bytes"):
         p.iota(2**40)
+
+
+def test_erf_in_a_lane_is_right_to_about_an_ulp():
+    x = np.float32(
+        [*RANDOM.normal(0, 2, 10_000), *np.logspace(-30, 1, 1000), np.inf, -np.inf, np.nan]
+    )
+    seen = PRIMITIVES["erf"].compute(x)
+    assert seen.dtype == np.float32
+    np.testing.assert_allclose(seen, special.erf(x.astype(np.float64)), rtol=2.5 * 2.0**-24)

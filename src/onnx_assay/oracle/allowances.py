@@ -67,16 +67,19 @@ def summed(
     count = primitive.rounding.count(*operands, **parameters)
     kind = np.dtype(np.float64) if thorough else y.dtype.storage
     squares = [np.square(x, dtype=kind) if x.dtype.kind == "f" else x for x in operands]
-    total = np.square(y.data, dtype=kind) + primitive.compute(*squares, **parameters)
-    size = np.sqrt(total)
+    size = np.asarray(np.square(y.data, dtype=kind))
+    size += primitive.compute(*squares, **parameters)
+    np.sqrt(size, out=size)
     roundoff = math.hypot(
         tolerance.roundoff(y.dtype), tolerance.accumulator_roundoff(y.dtype) * math.sqrt(count) / 4
     )
-    error = size * roundoff
     # Each tiny term may be flushed, unless the accumulator is wider than the type.
-    flushed = max(count * FLOAT32.underflow * (y.dtype is not FLOAT64), 0)
-    error += np.minimum(size, max(flushed, tolerance.underflow(y.dtype)))
-    return np.asarray(error, y.dtype.storage)
+    flushed = count * FLOAT32.underflow * (y.dtype is not FLOAT64)
+    flushed = max(flushed, tolerance.underflow(y.dtype))
+    is_felt = not size.min(initial=np.inf) * roundoff > 1000 * flushed
+    lost = np.minimum(size, flushed) if is_felt else None
+    size *= roundoff
+    return np.asarray(size if lost is None else size + lost, y.dtype.storage)
 
 
 def in_order(
