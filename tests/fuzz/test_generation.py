@@ -146,6 +146,7 @@ def test_a_node_is_refused_unless_the_standard_defines_it(operator, good, bad):
     ("opset", "node", "settled", "unsettled"),
     [
         (10, "Softmax <axis = %s> (x)", "2", "-1"),
+        (12, "ReduceSum <axes = [0, %s]> (x)", "1", "-3"),
         (10, "Clip <min = 1.0, max = %s> (x)", "2.0", "0.0"),
         (8, "Upsample <scales = [1.0, 1.0, %s]> (x)", "2.0", "1.5"),
         (10, "Dropout <ratio = %s> (x)", "0.5", "1.0"),

@@ -59,6 +59,12 @@ def test_a_tie_behind_a_rounded_offset_may_tip_and_other_pixels_may_not():
     assert not passes(model, x, [10, 20, 20, 30])
 
 
+def test_an_integer_may_shrink_by_a_truncated_bias():
+    model, x = unary("y = Shrink<bias = 1.5>(x)", "int64"), {"x": [-4, 0]}
+    assert passes(model, x, [-2, 0]) and passes(model, x, [-3, 0])
+    assert not passes(model, x, [-2, 1])
+
+
 def test_a_double_is_held_to_a_double():
     model, x = unary("y = Mul(x, x)", "double"), X.astype(np.float64) / 3
     assert passes(model, {"x": x}, x * x * (1 + 2.0**-51))

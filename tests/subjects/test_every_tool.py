@@ -109,6 +109,8 @@ def test_a_transform_keeps_external_data_external(spec, external):
                 "s = Squeeze(x) q = QuantizeLinear(x, s) y = Cast <to = 1> (q)",
             ),
             ("tract", "int64", "axes = ReduceMax <keepdims = 0> (x) y = ReduceProd(x, axes)"),
+            ("tract", "uint32", "y = ReduceSum(x)"),
+            ("tvm", "double", "y = LayerNormalization(x, x, x)"),
             ("tvm", "int64", "y = Pow(x, x)"),
             ("tvm", "int64", "y = ReduceL2(x)"),
             ("openvino", "float", "y = GlobalLpPool(x)"),

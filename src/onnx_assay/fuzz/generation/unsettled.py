@@ -73,6 +73,12 @@ def axes_that_are_no_list(step: Step, operands: _Operands) -> bool:
     return any(x.rank != 1 for place, x in operands.items() if place)
 
 
+@_form_of("Reduce")
+def axis_named_twice(step: Step, operands: _Operands) -> bool:
+    axes = operands[1].data.ravel().tolist() if 1 in operands else step.attributes.get("axes") or ()
+    return len({axis % max(operands[0].rank, 1) for axis in axes}) < len(axes)
+
+
 @_form_of("")
 def negative_axis_in_an_old_opset(step: Step, operands: _Operands) -> bool:
     return step.opset < _NEGATIVES_CAME and any(

@@ -155,7 +155,14 @@ def gelu_gate(gate: Tensor, value: Tensor, *, approximate: str) -> Tensor:
 
 @operator("Shrink")
 def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
-    return in_floats(lambda x: select(x < -lambd, x + bias, select(x > lambd, x - bias, 0)), x)
+    def shrunk(bias: float) -> Tensor:
+        return in_floats(lambda x: select(x < -lambd, x + bias, select(x > lambd, x - bias, 0)), x)
+
+    y = shrunk(bias)
+    if x.dtype.is_float or not math.isfinite(bias) or bias == int(bias):
+        return y
+    # On integers the formula truncates the result, and the function body truncates the bias.
+    return unspecified(y, ~equal(y, shrunk(int(bias))))
 
 
 @operator("Softmax", since=13)

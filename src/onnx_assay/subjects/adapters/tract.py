@@ -20,6 +20,7 @@ ABOUT = About(
     unsupported=(
         r"Unimplemented\(|[Uu]nsupported|[Nn]ot support|[Uu]nknown (Datum|data) ?[Tt]ype"
         r"|\b(must|[Nn]eeds?|only if|[Ee]xpect(s|ed)?)\b[\w ]* (const|determined|non-negative)"
+        r"|is not a number|input is variable"
     ),
 )
 

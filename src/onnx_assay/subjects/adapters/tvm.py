@@ -28,6 +28,7 @@ ABOUT = About(
         r"^OpNotImplemented|[Nn]ot (yet |currently )?supported|[Uu]nsupported"
         r"|Only [^.]* supported|cannot handle ShapeExpr|Cannot broadcast symbolic"
         r"|only applies to float|requires the input tensor to have float"
+        r"|only supports? |statically known"
     ),
 )
 
