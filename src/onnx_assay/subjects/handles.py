@@ -3,7 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -24,7 +24,7 @@ from onnx_assay.subjects.links import Local, Remote
 from onnx_assay.subjects.observing import intermediates, with_intermediates
 from onnx_assay.subjects.scratch import scratch
 from onnx_assay.subjects.specs import Spec
-from onnx_assay.subjects.transfer import Spilled, stored
+from onnx_assay.subjects.transfer import received, stored
 
 # Above this many elements, a graph that a runtime saves has its weights in a file of their own.
 _WEIGHTS_APART = 2**18
@@ -138,7 +138,9 @@ class RuntimeHandle(Handle):
             if self.adapter is None and self._description["observes"]:
                 return self._observe_own(model, dict(inputs))
             handle, marked = self._marked(model)
-            return Spilled(lambda path: handle._ask("run", marked, inputs=dict(inputs), spill=path))
+            return received(
+                lambda path: handle._ask("run", marked, inputs=dict(inputs), spill=path)
+            )
         except (SubjectFailure, SubjectUnsupported):
             return None
 
@@ -170,14 +172,14 @@ class RuntimeHandle(Handle):
         return replace(self, parts=parts)
 
     def _saved(self, model: Model, *, apart: bool) -> Model:
-        folder = scratch.folder()
-        target = folder / "model.onnx"
-        self._ask("optimize", model, target=str(target), apart=apart)
-        proto = ModelProto.FromString(target.read_bytes())
-        return Model(proto, folder if apart else None, label=f"the graph that {self.spec} runs")
+        folder = scratch.folder() if apart else None
+        with nullcontext(folder / "model.onnx") if folder else scratch.file(".onnx") as target:
+            self._ask("optimize", model, target=str(target), apart=apart)
+            proto = ModelProto.FromString(target.read_bytes())
+        return Model(proto, folder, label=f"the graph that {self.spec} runs")
 
     def _observe_own(self, model: Model, inputs: dict[str, Any]) -> Mapping[str, Any]:
-        shown = Spilled(lambda path: self._ask("observe", model, inputs=inputs, spill=path))
+        shown = received(lambda path: self._ask("observe", model, inputs=inputs, spill=path))
         if all(output.name in shown for output in model.proto.graph.output):
             return shown
         return ChainMap(self.run(model, inputs), shown)  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import uuid
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -62,6 +63,15 @@ class _Scratch:
             folder = _Folder(tempfile.mkdtemp(dir=self.root()))
         weakref.finalize(folder, _remove, str(folder), os.getpid())
         return folder
+
+    @contextmanager
+    def file(self, suffix: str = "") -> Iterator[Path]:
+        """A new name, whose file goes when the block ends, if it was written at all."""
+        path = Path(self.root(), uuid.uuid4().hex + suffix)
+        try:
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
 
     def tell_janitor(self, group: int) -> None:
         if self._janitor and self._janitor.stdin:

@@ -1,7 +1,6 @@
 """Handing a model to a subject, and taking many values back, with as little copying as possible."""
 
 import os
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -12,7 +11,7 @@ from onnx import ModelProto
 from onnx_assay.models import Model
 from onnx_assay.models.graphs import all_tensors
 from onnx_assay.models.tensors import is_external, locate
-from onnx_assay.subjects.scratch import needing_room, scratch
+from onnx_assay.subjects.scratch import scratch
 from onnx_assay.subjects.worker import wire
 
 # A worker keeps no other session beside that of a model with more bytes than this.
@@ -48,17 +47,19 @@ def stored(model: Model) -> dict[str, Any]:
     }
 
 
-class Spilled(Mapping[str, Any]):
+def received(ask: Callable[[str], dict[str, Any]]) -> Mapping[str, Any]:
+    """The values of a request that may write them to the file whose name it is given."""
+    with scratch.file() as path:
+        reply = ask(str(path))
+        return reply["values"] if "values" in reply else _Spilled(path, reply["offsets"])
+
+
+class _Spilled(Mapping[str, Any]):
     """Values that lie in a file with no name. Each is read when it is asked for, and not kept."""
 
-    def __init__(self, write: Callable[[str], dict[str, int]]) -> None:
-        with needing_room():
-            self._file, path = tempfile.mkstemp(dir=scratch.root())
+    def __init__(self, path: Path, offsets: dict[str, int]) -> None:
+        self._file, self._offsets = os.open(path, os.O_RDONLY), offsets
         weakref.finalize(self, os.close, self._file)
-        try:
-            self._offsets = write(path)
-        finally:
-            Path(path).unlink()
 
     def __getitem__(self, name: str) -> Any:
         position = self._offsets[name]

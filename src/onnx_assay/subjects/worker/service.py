@@ -16,6 +16,7 @@ from .results import Nonsense, as_values
 _SESSIONS_KEPT = 4
 _LONGEST_MESSAGE = 2000
 _MOST_CAUSES = 20
+_FEW_BYTES = 2**18  # A file for fewer would cost more than the run that made them.
 # In words, because native tools and commands pass on only those.
 _NO_ROOM = "No space left on device|Disk quota exceeded|File too large"
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=>)")  # It differs from run to run.
@@ -153,13 +154,15 @@ def _opened(stored: dict[str, Any], form: str) -> Iterator[tuple[Any, dict[str, 
 
 
 def _deliver(result: Any, request: dict[str, Any]) -> dict[str, Any]:
-    """The values or, if the request names a file to hold them, where each one starts in it."""
+    """The values. If the request names a file, large ones go there, and their offsets come back."""
     values = as_values(result)
     if "spill" not in request:
         return values
+    if sum(getattr(value, "nbytes", _FEW_BYTES) for value in values.values()) < _FEW_BYTES:
+        return {"values": values}
     offsets = {}
     with Path(request["spill"]).open("wb") as file:
         for name in list(values):
             offsets[name] = file.tell()
             file.writelines(wire.pack(values.pop(name)))
-    return offsets
+    return {"offsets": offsets}
