@@ -110,7 +110,7 @@ def test_a_transform_keeps_external_data_external(spec, external):
             ),
             ("tract", "int64", "axes = ReduceMax <keepdims = 0> (x) y = ReduceProd(x, axes)"),
             ("tract", "uint32", "y = ReduceSum(x)"),
-            ("tvm", "float", "axes = Constant <value_ints = [0]> () y = Squeeze(x, axes)"),
+            ("tvm", "float", "wide = Flatten(x) y = LRN <size = 1> (wide)"),
             ("tvm", "int64", "y = Pow(x, x)"),
             ("tvm", "int64", "y = ReduceL2(x)"),
             ("openvino", "float", "y = GlobalLpPool(x)"),
