@@ -133,6 +133,20 @@ KERNELS = {
         None,
         10.0,
     ),
+    "an LSTM that quantises its input and its state": (
+        one_node(
+            "DynamicQuantizeLSTM",
+            floats(20, 4, 32),
+            levels(np.int8, 1, 32, 64),
+            levels(np.int8, 1, 16, 64),
+            *[None] * 5,
+            *[f32([0.005]), np.int8([0])] * 2,
+            domain=ORT,
+            hidden_size=16,
+        ),
+        None,
+        0.03,
+    ),
 }
 
 

@@ -182,6 +182,10 @@ def test_one_sided_transforms_agree_with_numpy(length):
     assert_close(backward, [f32(np.fft.irfft(x[..., 0] + 1j * x[..., 1], length))[..., None]])
 
 
+def test_a_signal_without_its_last_axis_is_real():
+    assert_runtime_agrees(*one_node("STFT", floats(2, 20), i64(3), floats(8), i64(8)))
+
+
 @pytest.mark.parametrize(
     ("name", "elements", "size"),
     [

@@ -1,5 +1,6 @@
 """ONNX Runtime's own operators, against its kernels."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
@@ -28,7 +29,7 @@ _QKV = [floats(2, 3, 16, seed=seed) for seed in range(3)]
 _PAST = [floats(2, 2, 4, 8, seed=seed) for seed in range(2)]
 _ANGLES = np.cos(floats(12, 8)), np.sin(floats(12, 8))
 _IN, _OUT = (f32(0.05), U8(60)), (f32(0.04), U8(100))
-_BYTES = levels(U8, 1, 2, 4, 6)
+_BYTES, _OCTETS = levels(U8, 1, 2, 4, 6), (np.arange(96) * 37 % 256).astype(U8)
 
 
 def _node(op, *inputs, **attributes):
@@ -42,6 +43,16 @@ def _grouped(length, past, last, total, *more, **attributes):
     return _node(
         "GroupQueryAttention", *inputs, num_heads=2, kv_num_heads=1, outputs=3, **attributes
     )
+
+
+def _nibbles(*shape):
+    return (levels(I8, *shape) // 8).astype(ml_dtypes.int4)
+
+
+def _gathered(data, scales, *zeros, **attributes):
+    indices, stored = i64([[3, -4, 1], [99, 2, -1]]), [0, 2, 3][: 2 + len(zeros)]
+    inputs = data, indices, scales, *zeros
+    return _node("GatherBlockQuantized", *inputs, stored=stored, block_size=16, **attributes)
 
 
 def _quantised_softmax():
@@ -209,6 +220,36 @@ FLOAT_SAMPLES = [
         block_size=32,
         bits=8,
     ),
+    *(
+        _node(
+            "MatMulBnb4",
+            floats(2, 33),
+            _OCTETS[:50],
+            floats(7),
+            K=33,
+            N=3,
+            block_size=16,
+            quant_type=kind,
+        )
+        for kind in (0, 1)
+    ),
+    _gathered(_OCTETS[:96].reshape(4, 24), floats(4, 3)),
+    _gathered(_OCTETS[:96].reshape(4, 24), floats(4, 3), _OCTETS[9:17].reshape(4, 2)),
+    _gathered(_OCTETS[:96].reshape(4, 24), floats(4, 2), _OCTETS[9:17].reshape(4, 2), bits=8),
+    _gathered(_OCTETS[:32].reshape(4, 8), floats(4, 2), bits=2),
+    _gathered(_nibbles(4, 20), floats(4, 2), _nibbles(4, 2)),
+    _gathered(_nibbles(20, 4), floats(2, 4), quantize_axis=0, gather_axis=1),
+    _gathered(_nibbles(20, 4), floats(2, 4), _nibbles(2, 4), quantize_axis=0),
+    _node(
+        "QEmbedLayerNormalization",
+        i32([[4, 0, 2], [1, 1, 3]]),
+        _MASK,
+        *(levels(U8, *shape, 16) for shape in ([5], [4], [2], [], [])),
+        _MASK,
+        *f32([0.1, 0.2, 0.3, 0.01, 0.02]),
+        *U8([60, 50, 40, 30, 20]),
+        outputs=2,
+    ),
 ]
 LEVEL_SAMPLES = [
     _quantised_softmax(),
@@ -234,6 +275,24 @@ LEVEL_SAMPLES = [
     ),
     _node("NhwcMaxPool", _BYTES, kernel_shape=[2, 2]),
 ]
+EIGHT_BIT_SAMPLES = [
+    _node(
+        "DynamicQuantizeLSTM",
+        floats(5, 3, 16),
+        levels(dtype, 2, 16, 32),
+        levels(dtype, 2, 8, 32),
+        floats(2, 64),
+        i32([5, 2, 4]),
+        floats(2, 3, 8) / 2,
+        floats(2, 3, 8, seed=1),
+        floats(2, 24) / 4,
+        *(abs(floats(*shape)) / 200, np.full(shape, zero, dtype)) * 2,
+        hidden_size=8,
+        direction="bidirectional",
+        outputs=3,
+    )
+    for dtype, zero, shape in ((U8, 60, [2]), (I8, 0, [2, 32]))
+]
 
 
 @pytest.mark.parametrize("sample", FLOAT_SAMPLES)
@@ -248,13 +307,18 @@ def test_a_quantised_result_agrees_but_for_ties(sample):
     assert (ours == theirs).mean() >= 0.8
 
 
+@pytest.mark.parametrize("sample", EIGHT_BIT_SAMPLES)
+def test_a_result_of_activations_in_eight_bits_agrees_to_their_step(sample):
+    assert_runtime_agrees(*sample, atol=0.02)
+
+
 @pytest.mark.parametrize("op", ["LayerNormalization", "SimplifiedLayerNormalization"])
 def test_the_norms_that_it_saves_in_old_opsets_agree(op):
     assert_runtime_agrees(*one_node(op, _X, _ROW[0], opset=11, epsilon=0.1))
 
 
 def test_every_rule_has_a_sample():
-    sampled = {sample.id for sample in FLOAT_SAMPLES + LEVEL_SAMPLES}
+    sampled = {sample.id for sample in FLOAT_SAMPLES + LEVEL_SAMPLES + EIGHT_BIT_SAMPLES}
     assert {name for domain, name in RULES if domain == ORT} == sampled
 
 

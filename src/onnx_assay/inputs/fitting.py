@@ -18,6 +18,7 @@ from onnx_assay.operators import NodeError
 
 _COSTLY = 4_000_000_000  # For one trial, in the units of `Probe.work`.
 _LARGEST_SOUGHT = 2**22  # Elements in all inputs.
+_MOST_DRAWN = 2**24  # Elements in all redraws together.
 _REDRAWS = 2  # For each size that may be tried, of inputs that steer a node, such as a shape.
 
 
@@ -56,7 +57,9 @@ class Fitter:
             if best[1].error is None and not best[1].empty:
                 break
         assert best is not None
-        for draw in range(_REDRAWS * budget if self.steered else 0):
+        drawn = self._elements(draft.sizes) * _REDRAWS * budget
+        redraws = _REDRAWS * budget * _MOST_DRAWN // max(drawn, _MOST_DRAWN)
+        for draw in range(redraws if self.steered else 0):
             if best[1].error is None and not best[1].empty:
                 break
             again = replace(
@@ -67,11 +70,11 @@ class Fitter:
             best = (again, found) if _further(found, best[1]) else best
         return replace(best[0], fills={}), best[1]
 
-    def _sketch_at(self, start: Draft, sizes: Sizes) -> Probe:
-        def elements(sizes: Sizes) -> int:
-            return sum(math.prod(slot.shape(sizes)) for slot in self._maker.slots)
+    def _elements(self, sizes: Sizes) -> int:
+        return sum(math.prod(slot.shape(sizes)) for slot in self._maker.slots)
 
-        if elements(sizes) > max(_LARGEST_SOUGHT, 2 * elements(start.sizes)):
+    def _sketch_at(self, start: Draft, sizes: Sizes) -> Probe:
+        if self._elements(sizes) > max(_LARGEST_SOUGHT, 2 * self._elements(start.sizes)):
             return Probe(LimitError("too large to try"), progress=-1)
         return self._maker.sketch(replace(start, sizes=sizes))
 

@@ -151,7 +151,7 @@ def _steering(
         rng.integers(-3, 5, count),
         np.resize(rng.permutation(max(count, 1)), count),
         np.resize(rng.permutation(order.sizes or (1,)), count),
-        rng.permutation([-1, *[1] * (count - 1)][:count]),
+        rng.permutation(np.where(np.arange(count), 1, -1)),
         np.zeros(count, int),
     ]
     return np.reshape(choices[rng.integers(len(choices)) if tame else 0], shape)

@@ -25,7 +25,7 @@ def is_newly_quantised(before: Plan, after: Plan) -> bool:
 
 
 def _is_quantised(plan: Plan) -> bool:
-    marks = ("uantize", "QLinear", "Integer", "NBits", "QAttention", "QGemm", "BlockQuant")
+    marks = ("uantize", "QLinear", "Integer", "NBits", "Bnb4", "QAttention", "QGemm", "QEmbed")
     return any(mark in step.node.op_type for step in plan.all_steps() for mark in marks)
 
 

@@ -4,43 +4,37 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from onnx_assay.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, UINT8
+from onnx_assay.core.dtypes import FLOAT32
 from onnx_assay.core.primitives import (
-    absolute,
     concat,
     constant,
     convert,
-    full,
     inexact,
-    iota,
+    maximum,
+    minimum,
     move_axis,
     reduce_max,
+    reduce_min,
     require,
     reshape,
     select,
-    slice_axis,
-    take,
 )
-from onnx_assay.core.sizes import Size, ceil_quotient, product
+from onnx_assay.core.sizes import product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.operands import (
-    chosen,
     equal_parts,
-    flat,
-    handled,
+    require_rank,
     scalar,
     scaled,
-    whole_quotient,
     widened,
 )
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.activations import leaky_relu, sigmoid, softmax
 from onnx_assay.operators.rules.convolutions import Integers, conv
 from onnx_assay.operators.rules.ort_attention import self_attention
-from onnx_assay.operators.rules.ort_fused import ORT
-from onnx_assay.operators.rules.packing import digits_of
+from onnx_assay.operators.rules.ort_fused import ORT, embed_layer_norm
 from onnx_assay.operators.rules.pooling import average_pool, global_average_pool, max_pool
-from onnx_assay.operators.rules.products import biased, matmul, swap_last
+from onnx_assay.operators.rules.products import swap_last
 from onnx_assay.operators.rules.quantisation import (
     conv_quantised,
     dequantise,
@@ -50,7 +44,7 @@ from onnx_assay.operators.rules.quantisation import (
     requantised,
     to_levels,
 )
-from onnx_assay.operators.rules.reductions import euclidean_norm
+from onnx_assay.operators.rules.recurrent import lstm_of, recur
 from onnx_assay.operators.rules.shaping import flatten
 
 
@@ -89,6 +83,69 @@ def quantise_and_matmul(
 ) -> Tensor:
     levels, scale, zero = quantise_dynamically(a)
     return matmul_to_float(levels, b, scale, b_scale, zero, b_zero, bias)
+
+
+def _in_eight_bits(x: Tensor) -> Tensor:
+    """`x` as a kernel may read it that quantises it unseen.
+
+    Which rows share a scale depends on the kernel's threads, so the rounding is an allowance: half
+    a step of the widest range that any of them could have.
+    """
+
+    def half_step() -> Tensor:
+        axes = range(x.rank)
+        span = maximum(reduce_max(x, axes), 0) - minimum(reduce_min(x, axes), 0)
+        return span * (0.5 / 255 / x.dtype.roundoff)
+
+    return inexact(x, absolute=half_step)
+
+
+@operator("DynamicQuantizeLSTM", domain=ORT, also=recur)
+def quantised_lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    lengths: Tensor | None,
+    initial_h: Tensor | None,
+    initial_c: Tensor | None,
+    peepholes: Tensor | None,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    r_scale: Tensor,
+    r_zero: Tensor,
+    *,
+    input_forget: int = 0,
+    direction: str = "forward",
+    **options: Any,
+) -> list[Tensor]:
+    def weights(levels: Tensor, *parameters: Tensor) -> Tensor:
+        require_rank(levels, "a weight", 3)
+        for each in parameters:
+            require_rank(each, "a scale or zero point", 1, 2)
+        scale, zero = (reshape(p, (p.shape[0], product(p.shape[1:]), 1)) for p in parameters)
+        return (convert(swap_last(levels), x.dtype) - convert(zero, x.dtype)) * scale
+
+    w, r = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
+    inputs = [_in_eight_bits(x), w, r, b, lengths]
+    options = {"direction": direction, **options}
+    return lstm_of(inputs, [initial_h, initial_c], peepholes, input_forget, _in_eight_bits, options)
+
+
+@operator("QEmbedLayerNormalization", domain=ORT)
+def quantised_embed_layer_norm(
+    ids: Tensor, segment_ids: Tensor | None, *others: Any, epsilon: float = 1e-12
+) -> list[Tensor]:
+    require(len(others) == 16, f"it needs 18 inputs, and has {len(others) + 2}")
+    stored, mask, scales, zeros = others[:5], others[5], others[6:11], others[11:]
+    tables: list[Any] = [
+        None if levels is None else dequantise(levels, scale, zero)
+        for levels, scale, zero in zip(stored, scales, zeros, strict=True)
+    ]
+    words, places, segments, gamma, beta = tables
+    return embed_layer_norm(
+        ids, segment_ids, words, places, segments, gamma, beta, mask, epsilon=epsilon
+    )[:2]
 
 
 @operator("QAttention", domain=ORT, also=self_attention)
@@ -131,54 +188,6 @@ def quantised_gemm(
     if y_scale is None or y_zero is None:
         return convert(sums, FLOAT32) * factor
     return requantised(sums, factor, y_scale, y_zero)
-
-
-def _unpacked(packed: Tensor, rows: Size, bits: int, count: Size) -> Tensor:
-    """The first `count` codes of each row of bytes."""
-    octets = reshape(packed, (rows, whole_quotient(product(packed.shape), rows, "the packed size")))
-    return slice_axis(digits_of(octets, 2**bits, 8 // bits), 1, 0, count)
-
-
-@operator("MatMulNBits", domain=ORT)
-def matmul_few_bits(
-    a: Tensor,
-    b: Tensor,
-    scales: Tensor,
-    zeros: Tensor | None = None,
-    groups: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: int = 4,
-    accuracy_level: int = 0,
-    weight_prepacked: int = 0,
-) -> Tensor:
-    handled("bits", bits, 2, 4, 8)
-    handled("weight_prepacked", weight_prepacked, 0)
-    roundoffs = {0: 0.0, 1: 0.0, 2: FLOAT16.roundoff, 3: BFLOAT16.roundoff, 4: 1 / 254}
-    roundoff = chosen("accuracy_level", accuracy_level, roundoffs)
-    require(block_size > 0, f"block_size must be positive, and is {block_size}")
-    blocks = ceil_quotient(K, block_size)
-    if zeros is None:
-        zeros = full((N, blocks), 2 ** (bits - 1), UINT8)
-    elif zeros.dtype is UINT8:
-        zeros = _unpacked(zeros, N, bits, blocks)
-    block = iota(K) / block_size if groups is None else groups
-    scale, zero = (
-        take(convert(reshape(x, (N, blocks)), a.dtype), block, 1) for x in (scales, zeros)
-    )
-    weights = swap_last((convert(_unpacked(b, N, bits, K), a.dtype) - zero) * scale)
-    y = matmul(a, weights)
-
-    def rounding_of_a() -> Tensor:
-        # The accuracy level lets a kernel round A, to steps that its largest element sets.
-        spread = reduce_max(absolute(a), [-1], keepdims=True) * flat(euclidean_norm(weights, [0]))
-        return spread * (roundoff / a.dtype.roundoff / 2)
-
-    y = inexact(y, absolute=rounding_of_a) if roundoff > a.dtype.roundoff else y
-    return y if bias is None else biased(y, bias, K)
 
 
 def _levels(y: Tensor, scale: Tensor, zero: Tensor | None, like: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """RNN, GRU and LSTM."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -63,7 +63,7 @@ def _functions(
     ]
 
 
-def _recur(
+def recur(
     cell_of: Callable[[_Direction], _Cell],
     gates: int,
     usual: Sequence[str],
@@ -144,7 +144,7 @@ def _one_pass(
     return [flip(y, 0) if backwards else y, *final]
 
 
-@operator("RNN", also=_recur)
+@operator("RNN", also=recur)
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -158,10 +158,10 @@ def rnn(
         (f,) = way.functions
         return lambda row, h: [f(way.clipped(row + dot(h, way.recurrence) + way.bias))]
 
-    return _recur(cell_of, 1, ["Tanh"], [x, w, r, b, lengths], [initial_h], **options)
+    return recur(cell_of, 1, ["Tanh"], [x, w, r, b, lengths], [initial_h], **options)
 
 
-@operator("GRU", also=_recur)
+@operator("GRU", also=recur)
 def gru(
     x: Tensor,
     w: Tensor,
@@ -187,10 +187,10 @@ def gru(
 
         return cell
 
-    return _recur(cell_of, 3, ["Sigmoid", "Tanh"], [x, w, r, b, lengths], [initial_h], **options)
+    return recur(cell_of, 3, ["Sigmoid", "Tanh"], [x, w, r, b, lengths], [initial_h], **options)
 
 
-@operator("LSTM", also=_recur)
+@operator("LSTM", also=recur)
 def lstm(
     x: Tensor,
     w: Tensor,
@@ -204,18 +204,33 @@ def lstm(
     input_forget: int = 0,
     **options: Any,
 ) -> list[Tensor]:
+    inputs = [x, w, r, b, lengths]
+    return lstm_of(inputs, [initial_h, initial_c], peepholes, input_forget, lambda h: h, options)
+
+
+def lstm_of(
+    inputs: Sequence[Any],
+    initial: Sequence[Tensor | None],
+    peepholes: Tensor | None,
+    input_forget: int,
+    fed_back: _Activation,
+    options: Mapping[str, Any],
+) -> list[Tensor]:
+    """`fed_back` is what the hidden state goes through before it meets R."""
+
     def cell_of(way: _Direction) -> _Cell:
         f, g, squash = way.functions
         peeps: Sequence[Tensor | None] = [None] * 3
         if peepholes is not None:
-            require_shape(peepholes, "P", r.shape[0], 3 * r.shape[2])
+            count, _, hidden = inputs[2].shape
+            require_shape(peepholes, "P", count, 3 * hidden)
             peeps = equal_parts(part(peepholes, 0, way.index), 0, 3)
 
         def gate(total: Tensor, peep: Tensor | None, c: Tensor) -> Tensor:
             return f(way.clipped(total if peep is None else total + peep * c))
 
         def cell(row: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-            i, o, forget, new = equal_parts(row + dot(h, way.recurrence) + way.bias, 1, 4)
+            i, o, forget, new = equal_parts(row + dot(fed_back(h), way.recurrence) + way.bias, 1, 4)
             admitted = gate(i, peeps[0], c)
             kept = 1 - admitted if input_forget else gate(forget, peeps[2], c)
             c = kept * c + admitted * g(way.clipped(new))
@@ -223,5 +238,4 @@ def lstm(
 
         return cell
 
-    usual = ["Sigmoid", "Tanh", "Tanh"]
-    return _recur(cell_of, 4, usual, [x, w, r, b, lengths], [initial_h, initial_c], **options)
+    return recur(cell_of, 4, ["Sigmoid", "Tanh", "Tanh"], inputs, initial, **options)

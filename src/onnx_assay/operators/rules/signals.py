@@ -119,6 +119,8 @@ def stft(
     *,
     onesided: int,
 ) -> Tensor:
+    if signal.rank == 2:  # PyTorch exports a real signal without the last axis.
+        signal = unsqueeze(signal, 2)
     require_rank(signal, "the signal", 3)
     _require_signal(signal)
     size = signal.shape[1] if window is None else product(window.shape)
