@@ -1,5 +1,6 @@
 """A worker's task: each defect is diagnosed and named once, and known ones cost no diagnosis."""
 
+import pickle
 from dataclasses import replace
 
 import onnx
@@ -49,8 +50,14 @@ def test_another_model_with_the_same_defect_gets_the_same_name(filed):
     assert other.finding.name == filed.finding.name
 
 
+def test_what_a_task_carries_of_a_finding_is_small(filed):
+    brief = filed.finding.brief()
+    assert brief.name == filed.finding.name
+    assert len(pickle.dumps(brief)) < 600 < len(pickle.dumps(filed.finding))
+
+
 def test_a_known_defect_is_not_diagnosed_and_a_new_one_is(filed):
-    known = replace(ORDER, known=(filed.finding,))
+    known = replace(ORDER, known=(filed.finding.brief(),))
     seeds = tuple(seed for seed in range(25) if "Floor" not in ORDER.generator(seed).operators)
     attempts = search_on(replace(known, seeds=seeds))
     assert sum(each.verdicts.get(FAULTY) == "differs" for each in attempts) > 5

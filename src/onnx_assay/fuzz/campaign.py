@@ -134,7 +134,7 @@ class _Run:
     ) -> None:
         self._folder, self._state, self._order, self._progress = folder, state, order, progress
         self._knowledge = state.knowledge
-        self._known = {finding.name: finding for finding in folder.findings().values()}
+        self._known = {finding.name: finding.brief() for finding in folder.findings().values()}
         self._waiting = list(self._knowledge.pending)
         self._left = math.inf if count is None else count
         self._running: dict[Any, list[int]] = {}
@@ -212,7 +212,7 @@ class _Run:
         for filed in attempt.findings:
             if filed.finding.name not in self._known:
                 self._folder.file(filed)
-                self._known[filed.finding.name] = filed.finding
+                self._known[filed.finding.name] = filed.finding.brief()
                 new += 1
         for error in attempt.errors:
             self._folder.log(attempt.seed, error, self._knowledge.errors)

@@ -11,6 +11,11 @@ from onnx_assay.core.errors import OptionError
 # Dask's status pages listen on every interface unless they are told otherwise.
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
+_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    # Dask's debugging logs keep whole tasks and results alive, by default the last thousand.
+    "distributed.admin.low-level-log-length": 10,
+}
 
 
 @contextmanager
@@ -24,9 +29,9 @@ def connected(scheduler: str | None, jobs: int) -> Iterator[Any]:
             "fuzz needs Dask. In this project's folder, run: pip install '.[fuzz]'"
         ) from None
     with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_SETTINGS))
         target = scheduler
         if target is None:
-            stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
             scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             target = stack.enter_context(
                 distributed.LocalCluster(

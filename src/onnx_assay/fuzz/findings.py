@@ -43,6 +43,12 @@ class Finding:
         words = "-".join(re.findall(r"[A-Za-z0-9_]+", " ".join(parts)))
         return f"{words[:_LONGEST_NAME]}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:6]}"
 
+    def brief(self) -> "Finding":
+        """With only what recognising it needs, since every task carries all known findings."""
+        full = self.result
+        result = Result(full.subject, full.verdict, full.symptom, passes=full.passes)
+        return replace(self, result=result)
+
 
 @dataclass(frozen=True)
 class Filed:
