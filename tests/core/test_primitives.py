@@ -124,3 +124,9 @@ def test_erf_in_a_lane_is_right_to_about_an_ulp():
     seen = PRIMITIVES["erf"].compute(x)
     assert seen.dtype == np.float32
     np.testing.assert_allclose(seen, special.erf(x.astype(np.float64)), rtol=2.5 * 2.0**-24)
+
+
+def test_a_row_of_a_view_is_taken_without_copying_the_rest():
+    terabytes = np.broadcast_to(np.arange(3.0), (2**40, 3))
+    rows = p.take(Array(terabytes, FLOAT32), tensor([5, -1]), 0)
+    assert rows.data.tolist() == [[0, 1, 2]] * 2

@@ -108,13 +108,13 @@ class Fitter:
         return draft if self._maker.sketch(replace(smaller, fills=zeros)).error else smaller
 
     def tamest(
-        self, draft: Draft, bar: tuple[bool, ...], most: Tame = Tame.ONES
+        self, draft: Draft, bar: tuple[bool, ...], most: Tame = Tame.ONES, work: float = math.inf
     ) -> tuple[Draft, Probe]:
         """Hold the values back until they have no flaw past the bar, or else the fewest."""
         best: tuple[Draft, Probe] | None = None
         for tame in (tame for tame in Tame if draft.tame <= tame <= max(most, draft.tame)):
             tamed = replace(draft, tame=tame)
-            found = probe(self._plan, self._maker.make(tamed))
+            found = probe(self._plan, self._maker.make(tamed), most=work)
             if best is None or found.flaws < best[1].flaws:
                 best = tamed, found
             if within(found.flaws, bar) or isinstance(found.error, LimitError):

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from onnx_assay.core.dtypes import BOOL
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitive import Primitive
@@ -17,6 +18,7 @@ from onnx_assay.operators import NodeError, Plan, Scope, Step
 from onnx_assay.oracle import TolerantWalk, feeds_of, open_elements
 
 _COMPUTED = 2048  # Elements. A sketch leaves larger float tensors blank.
+_COMPUTED_INTEGERS = 2**16  # The same for those that mix blanks with integers.
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,12 @@ class Probe:
 Inputs: TypeAlias = Mapping[str, Any]
 
 
-def probe(plan: Plan, inputs: Inputs, *, sketch: bool = False) -> Probe:
-    """A sketch costs little at any size, and is right about shapes and indices but not values."""
-    reading = _Counting(sketch)
+def probe(plan: Plan, inputs: Inputs, *, sketch: bool = False, most: float = math.inf) -> Probe:
+    """A sketch costs little at any size, and is right about shapes and indices but not values.
+
+    The walk ends with a LimitError once its work is past `most`.
+    """
+    reading = _Counting(sketch, most)
     walk, error, outputs = _ProbingWalk(reading), None, []
     try:
         outputs = [
@@ -64,21 +69,41 @@ def probe(plan: Plan, inputs: Inputs, *, sketch: bool = False) -> Probe:
     return Probe(error, walk.progress, walk.operands, frozenset(walk.reached), *facts)
 
 
+class _Blank(Array):
+    """Ones that stand for elements which a sketch did not compute."""
+
+    __slots__ = ()
+
+
+def _left_blank(
+    primitive: Primitive, operands: Sequence[Array], parameters: Mapping[str, Any]
+) -> _Blank | None:
+    floats = all(x.dtype.is_float for x in operands)
+    if not any(x.data.size > _COMPUTED and (floats or isinstance(x, _Blank)) for x in operands):
+        return None
+    dtype, shape = cast(Any, primitive.infer(*operands, **parameters))
+    if not floats:  # Integers may be sizes or indices, so fewer of them are left out.
+        checks_indices = primitive.name.startswith(("take_", "scatter"))
+        if checks_indices or None in shape or math.prod(shape) <= _COMPUTED_INTEGERS:
+            return None
+        if primitive.name == "take":
+            rows = Array(np.zeros(operands[0].data.shape[parameters["axis"]], bool), BOOL)
+            compute(primitive, [rows, operands[1]], {"axis": 0})
+    enforce("tensor_bytes", 8 * math.prod(shape), f"a tensor would have the shape {shape}")
+    return _Blank(np.broadcast_to(np.ones((), dtype.storage), shape), dtype)
+
+
 class _Counting(Reading):
-    def __init__(self, sketch: bool) -> None:
-        self._sketch = sketch
+    def __init__(self, sketch: bool, most: float) -> None:
+        self._sketch, self._most = sketch, most
         self.work = self.largest = 0
         self.left_open = False
 
     def emit(
         self, primitive: Primitive, operands: Sequence[Any], parameters: Mapping[str, Any]
     ) -> Tensor:
-        large = self._sketch and any(x.data.size > _COMPUTED for x in operands)
-        if large and all(x.dtype.is_float for x in operands):
-            dtype, shape = cast(Any, primitive.infer(*operands, **parameters))
-            enforce("tensor_bytes", 8 * math.prod(shape), f"a tensor would have the shape {shape}")
-            y = Array(np.broadcast_to(np.ones((), dtype.storage), shape), dtype)
-        else:
+        y: Array | None = _left_blank(primitive, operands, parameters) if self._sketch else None
+        if y is None:
             y = compute(primitive, operands, parameters)
             if not self._sketch and not self.left_open:
                 self.left_open = open_elements(primitive, operands, parameters, y) is not None
@@ -87,6 +112,8 @@ class _Counting(Reading):
         if isinstance(primitive.rounding, Summed) and primitive.rounding.terms:
             count = primitive.rounding.count(*[x.data for x in operands], **parameters)
             self.work += y.data.size * count // 16 + operands[-1].data.size
+        if self.work > self._most:
+            raise LimitError("too costly to try")
         return y
 
 

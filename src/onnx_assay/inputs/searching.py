@@ -1,5 +1,6 @@
 """The search for valid trials: which sizes and recipes, in which order, and how many."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,6 +42,8 @@ _FIRST_SEARCH, _LATER_SEARCH = 200, 24  # Sizes tried for the first trial, and f
 _EMPTY_SEARCH = 12
 # A later trial's tensors have at most so many elements, or so many times those of the first's.
 _ROOMY, _GROWTH = 2**23, 64
+# It takes at most so much work, or so many times the first's.
+_AMPLE, _DEARER = 8_000_000_000, 4
 _SHALLOW = 24  # Nodes.
 
 
@@ -61,6 +64,7 @@ class Search:
         self._sized: dict[tuple[int, ...], Draft | None] = {}
         self._seen: list[dict[str, Any]] = []
         self.reached: set[Plan] = set()
+        self._wasted = 0
         wish = Draft(self._wish(0))
         draft, sketch = self._fitter.fit(wish, None, _FIRST_SEARCH)
         if sketch.error is None:
@@ -78,6 +82,8 @@ class Search:
             if made == wanted or (not wanted and made >= _FEWEST and work > _WORK):
                 break
             recipe, turn = _ROUND[draw % len(_ROUND)]
+            if self._wasted > _AMPLE:  # Values decide its sizes, so give them little to grow on.
+                turn = 2
             if recipe is Recipe.SPECIAL and not self._heeds_specials():
                 continue
             sizes = self._wish(turn + 7 * (draw // len(_ROUND)))
@@ -138,11 +144,15 @@ class Search:
         special = wish.recipe is Recipe.SPECIAL
         allowed = (False, special, special, bool(keep))
         bar = tuple(a or b for a, b in zip(self._normal.flaws, allowed, strict=True))
-        room = current_limits().tensor_bytes
+        room, work = current_limits().tensor_bytes, math.inf
         if not keep:  # A large input value may become a size, in any number of ways.
             room = min(room, 8 * max(_ROOMY, _GROWTH * self._normal.largest))
+            work = max(_AMPLE, _DEARER * self._normal.work)
         with limits(tensor_bytes=room):
-            draft, found = self._fitter.tamest(draft, bar, most=max(self._base.tame, Tame.POSITIVE))
+            draft, found = self._fitter.tamest(
+                draft, bar, max(self._base.tame, Tame.POSITIVE), work
+            )
+        self._wasted += found.work if found.error else 0
         inputs = self._maker.make(draft)
         if not within(found.flaws, bar) or any(_same(inputs, other) for other in self._seen):
             return None

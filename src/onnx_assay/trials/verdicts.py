@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,7 +45,8 @@ class _Tally:
     coarse: int = 0
     warnings: dict[str, None] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
-    resolutions: dict[str, float] = field(default_factory=dict)
+    resolutions: dict[str, tuple[float, str]] = field(default_factory=dict)
+    """For each output, with the value that set it: the output or an anchor."""
     scores: dict[str, float] = field(default_factory=dict)
     skipped: Outcome | None = None
     overflow_sought: bool = False
@@ -149,11 +151,11 @@ def _made_finite(value: Any) -> Any:
 def _count(plan: Plan, trial: Trial, found: Assessment, tally: _Tally, special: bool) -> None:
     tally.tried += 1
     tally.reasons += [*found.gaps.values(), *filter(None, [found.undecided])]
-    inner = [value for name, value in found.resolutions.items() if name not in plan.outputs]
+    inner = [(value, name) for name, value in found.resolutions.items() if name not in plan.outputs]
     for name in plan.outputs:
         if name in found.resolutions:
-            resolution = max([found.resolutions[name], *inner])
-            tally.resolutions[name] = min(resolution, tally.resolutions.get(name, math.inf))
+            worst = max([(found.resolutions[name], name), *inner], key=itemgetter(0))
+            tally.resolutions[name] = min(worst, tally.resolutions.get(name, worst))
     tally.coarse += max(found.resolutions.values(), default=0) > COARSEST
     for name, score in found.scores.items():
         tally.scores[name] = max(score, tally.scores.get(name, 0))
@@ -177,8 +179,7 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
         reasons.append(tally.skipped.message if tally.skipped else "there was no input to try")
     elif tally.skipped:
         tally.warn(tally.skipped.message)
-    name = max(tally.resolutions, key=tally.resolutions.__getitem__, default=None)
-    resolution = 0.0 if name is None else tally.resolutions[name]
+    resolution, name = max(tally.resolutions.values(), key=itemgetter(0), default=(0.0, ""))
     if resolution == math.inf:
         reasons.append(f"rounding or an open value leaves too little of {name!r} to judge")
     elif resolution > COARSEST:

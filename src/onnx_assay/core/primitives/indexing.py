@@ -39,7 +39,12 @@ def _taken(x: Tensor, indices: Tensor, *, axis: int) -> Inferred:
 
 
 def _take(x: Data, indices: Data, *, axis: int) -> Any:
-    return np.asarray(np.take(x, _in_range(indices, x.shape[axis]), axis), x.dtype)
+    indices = _in_range(indices, x.shape[axis])
+    if x.flags.c_contiguous:
+        return np.asarray(np.take(x, indices, axis), x.dtype)
+    # np.take would first copy all of x, which a loop that reads one row a turn cannot afford.
+    where: Any = (slice(None),) * axis + (indices,)
+    return np.asarray(x[where], x.dtype)
 
 
 def _taken_along(x: Tensor, indices: Tensor, *, axis: int) -> Inferred:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from onnx_assay.core.dtypes import FLOAT32
+from onnx_assay.core.dtypes import FLOAT32, INT64
 from onnx_assay.core.primitives import (
     concat,
     constant,
     convert,
     inexact,
+    iota,
     maximum,
     minimum,
     move_axis,
@@ -22,7 +23,9 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.operands import (
+    along,
     equal_parts,
+    flat,
     require_rank,
     scalar,
     scaled,
@@ -86,7 +89,7 @@ def quantise_and_matmul(
 
 
 def _in_eight_bits(x: Tensor) -> Tensor:
-    """`x` as a kernel may read it that quantises it unseen.
+    """A state as a kernel may read it that quantises it at each step.
 
     Which rows share a scale depends on the kernel's threads, so the rounding is an allowance: half
     a step of the widest range that any of them could have.
@@ -127,7 +130,12 @@ def quantised_lstm(
         return (convert(swap_last(levels), x.dtype) - convert(zero, x.dtype)) * scale
 
     w, r = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
-    inputs = [_in_eight_bits(x), w, r, b, lengths]
+    require_rank(x, "X", 3)
+    if lengths is not None:  # One scale serves all steps that any sample takes.
+        x = select(
+            along(iota(x.shape[0]), 0, 3) < convert(reduce_max(flat(lengths), [0]), INT64), x, 0
+        )
+    inputs = [dequantise(*quantise_dynamically(x)), w, r, b, lengths]
     options = {"direction": direction, **options}
     return lstm_of(inputs, [initial_h, initial_c], peepholes, input_forget, _in_eight_bits, options)
 
