@@ -297,3 +297,13 @@ def test_a_proof_with_symbolic_sizes_leaves_nothing_in_memory():
     before = held()
     assert prove(model(graph), model(graph)).proved
     assert held() == before
+
+
+def test_products_of_one_input_may_be_joined_and_split():
+    signature = """(float[N,3,2] x) => (float[N,3,1] y)
+        <float[2,1] q = {0.1, 0.2}, float[2,1] k = {0.3, 0.7}, float[1] b = {5}, float[1] c = {9},
+         float[2,2] w = {0.1, 0.3, 0.2, 0.7}, float[2] both = {5, 9}, int64[2] sizes = {1, 1}>"""
+    apart = "s = MatMul(x, q) t = MatMul(x, k) u = Add(s, b) v = Add(t, c) y = Sub(u, v)"
+    joined = "p = MatMul(x, w) r = Add(p, both) {} = Split<axis=-1>(r, sizes) y = Sub(u, v)"
+    assert proof(signature, apart, joined.format("u, v")).proved
+    assert refused(signature, apart, joined.format("v, u"))

@@ -65,6 +65,10 @@ EXAMPLES = {
         "t = Transpose<perm=[1,2,0]>(x) y = Slice(t, i1, i9, i1)",
         "t = Transpose<perm=[1,2,0]>(x) y = ReduceSum(t, last)",
     ],
+    "cut-weights": [
+        "t = MatMul(x, m) y = Slice(t, i1, i9, i2)",
+        "t = MatMul(x, m) u = Add(row, t) y = Slice(u, i9, i0, i2, all)",
+    ],
     "squeeze-before-transposing": [
         "t = Unsqueeze(x, i1) u = Transpose<perm=[1,3,0,2]>(t) y = Squeeze(u, i0)"
     ],

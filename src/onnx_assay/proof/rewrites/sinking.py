@@ -122,6 +122,34 @@ def cut_before_transposing(y: Instruction) -> Tensor | None:
     return transpose(again(y, x.operands[0], axes=axes), order)
 
 
+@rewrite(EXACT, "slice", after=["dot", "add", "reshape"])
+def cut_weights(y: Instruction) -> Tensor | None:
+    """slice(dot(a, w) + b) = dot(a, slice(w)) + slice(b), on the last axis, for constants w and b.
+    A reshape that keeps the last axis may stand before the slice."""
+    if y.parameters["axis"] != y.rank - 1 or not all(map(_is_number, y.parameters.values())):
+        return None
+
+    def cut(constant: Instruction) -> Tensor:
+        return again(y, constant, axis=constant.rank - 1)
+
+    x = total = y.operands[0]
+    if x.name == "reshape" and _keeps_last(x.operands[0].shape, x.shape, 1):
+        total = x.operands[0]
+    product, bias = total.operands if total.name == "add" else (total, None)
+    if product.name != "dot" or not product.operands[1].is_constant:
+        return None
+    if not equal_sizes(product.shape, total.shape):
+        return None
+    if bias is not None and not (bias.is_constant and _keeps_last(bias.shape, total.shape, 1)):
+        return None
+    part = again(product, product.operands[0], cut(product.operands[1]))
+    return reshape(part if bias is None else part + cut(bias), y.shape)
+
+
+def _is_number(size: Size) -> bool:
+    return isinstance(size, int)
+
+
 @rewrite(EXACT, "reshape", after=["transpose"])
 def squeeze_before_transposing(y: Instruction) -> Tensor | None:
     """squeeze(transpose(x)) = transpose(squeeze(x))."""
