@@ -45,6 +45,8 @@ def start(stack, *arguments, cwd=ROOT):
         stderr=subprocess.DEVNULL,
         text=True,
         start_new_session=True,
+        # A suite that runs as a background job would pass on its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     stack.enter_context(process)
     stack.callback(process.kill)
