@@ -117,6 +117,11 @@ KERNELS = {
         None,
         0.05,
     ),
+    "a zero point that is scaled apart, in a fused multiply-add": (
+        one_node("DequantizeLinear", np.int8([3, 3]), f32(0.05), np.int8(3), stored=[1, 2]),
+        lambda: f32([3 * float(f32(0.05)) - float(f32(3) * f32(0.05))] * 2),
+        1e-5,
+    ),
     "activations in 8 bits": (
         one_node(
             "MatMulNBits",

@@ -117,7 +117,9 @@ def dequantise(
     dtype = type_named(output_dtype, scale.dtype)
     require(dtype.is_continuous, f"the output must be a float type, and would be {dtype}")
     working = FLOAT64 if dtype is FLOAT64 else FLOAT32
-    levels = centred(x, None if zero is None else _spread(zero, x, axis, block_size))
+    # A float holds short levels exactly, and lets a kernel regroup this as x·scale − zero·scale.
+    levels = convert(x, FLOAT32) if x.dtype.bits <= 16 else x
+    levels = centred(levels, None if zero is None else _spread(zero, x, axis, block_size))
     factor = convert(_spread(scale, x, axis, block_size), working)
     return convert(convert(levels, working) * factor, dtype)
 
