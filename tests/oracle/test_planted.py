@@ -1,5 +1,6 @@
 """An allowance that is too wide passes everything in silence. These would tell."""
 
+import os
 from functools import cache
 
 import numpy as np
@@ -11,7 +12,16 @@ from onnx_assay import models
 from tests.oracle.planted import DEFECTS, Faulty
 
 pytestmark = pytest.mark.real_models
-planted = pytest.mark.parametrize("defect", DEFECTS, ids=lambda d: f"{d.model}: {d.what}")
+# `compare` judges with the same oracle as `check`, so by default it gets one defect in three.
+COMPARED = [
+    defect
+    for place, defect in enumerate(DEFECTS)
+    if defect.hidden or place % 3 == 0 or "ONNX_ASSAY_EVERY_DEFECT" in os.environ
+]
+
+
+def each(defects):
+    return pytest.mark.parametrize("defect", defects, ids=lambda d: f"{d.model}: {d.what}")
 
 
 @cache
@@ -19,7 +29,7 @@ def real(name):
     return models.load(fetch(name))
 
 
-@planted
+@each(DEFECTS)
 def test_a_defect_in_a_runtime_is_caught_at_its_node(defect):
     source = real(defect.model)
     changed, node = defect.plant(source.proto)
@@ -28,7 +38,7 @@ def test_a_defect_in_a_runtime_is_caught_at_its_node(defect):
     assert result.first.name in node.output
 
 
-@planted
+@each(COMPARED)
 def test_a_defect_in_a_second_model_differs_at_its_node(defect):
     source = real(defect.model)
     changed, node = defect.plant(source.proto)
