@@ -57,8 +57,7 @@ class Fitter:
             if best[1].error is None and not best[1].empty:
                 break
         assert best is not None
-        drawn = self._elements(draft.sizes) * _REDRAWS * budget
-        redraws = _REDRAWS * budget * _MOST_DRAWN // max(drawn, _MOST_DRAWN)
+        redraws = min(_REDRAWS * budget, _MOST_DRAWN // max(self._elements(draft.sizes), 1))
         for draw in range(redraws if self.steered else 0):
             if best[1].error is None and not best[1].empty:
                 break

@@ -36,6 +36,7 @@ _ROUND = (
     (Recipe.LARGE, 3),
     (Recipe.SPECIAL, 0),
 )
+_TURN_OF_ONES = 2  # The turn of sizes in which each is 1.
 _WORK = 700_000_000  # For all trials of a model, in the units of `Probe.work`.
 _FEWEST = 2
 _FIRST_SEARCH, _LATER_SEARCH = 200, 24  # Sizes tried for the first trial, and for each other.
@@ -83,7 +84,7 @@ class Search:
                 break
             recipe, turn = _ROUND[draw % len(_ROUND)]
             if self._wasted > _AMPLE:  # Values decide its sizes, so give them little to grow on.
-                turn = 2
+                turn = _TURN_OF_ONES
             if recipe is Recipe.SPECIAL and not self._heeds_specials():
                 continue
             sizes = self._wish(turn + 7 * (draw // len(_ROUND)))

@@ -45,10 +45,15 @@ _NF4 = [
 ]
 
 
+def _codes(octets: Tensor, bits: int) -> Tensor:
+    """Each byte of the last axis as its codes, the lowest bits first."""
+    return digits_of(octets, 2**bits, 8 // bits)
+
+
 def _unpacked(packed: Tensor, rows: Size, bits: int, count: Size) -> Tensor:
     """The first `count` codes of each row of bytes."""
     octets = reshape(packed, (rows, whole_quotient(product(packed.shape), rows, "the packed size")))
-    return slice_axis(digits_of(octets, 2**bits, 8 // bits), 1, 0, count)
+    return slice_axis(_codes(octets, bits), 1, 0, count)
 
 
 @operator("MatMulNBits", domain=ORT)
@@ -110,7 +115,7 @@ def matmul_by_codebook(
     require_shape(flat(b), "B", ceil_quotient(N * K, 2))
     require_shape(flat(scales), "absmax", ceil_quotient(N * K, block_size))
     book = convert(constant(chosen("quant_type", quant_type, {0: _FP4, 1: _NF4}), FLOAT32), a.dtype)
-    high_first = flip(digits_of(reshape(b, (product(b.shape), 1)), 16, 2), 1)
+    high_first = flip(_codes(reshape(b, (product(b.shape), 1)), 4), 1)
     codes = slice_axis(flat(high_first), 0, 0, N * K)
     weights = take(book, convert(codes, INT64), 0) * take(flat(scales), iota(N * K) / block_size, 0)
     weights = reshape(weights, (N, K))
@@ -132,9 +137,9 @@ def gather_few_bits(
     packed = data.dtype is UINT8
     if packed:
         handled("bits", bits, 2, 4, 8)
-        data = digits_of(data, 2**bits, 8 // bits)
+        data = _codes(data, bits)
         if zeros is not None:
-            zeros = slice_axis(digits_of(zeros, 2**bits, 8 // bits), -1, 0, scales.shape[-1])
+            zeros = slice_axis(_codes(zeros, bits), -1, 0, scales.shape[-1])
     gathered, axis = (normal_axis(each, data.rank) for each in (gather_axis, quantize_axis))
     require(block_size >= 0, f"block_size must not be negative, and is {block_size}")
     size, rows = data.shape[axis], data.shape[gathered]
@@ -145,7 +150,7 @@ def gather_few_bits(
     indices = select(inside, indices, 0)
 
     def for_each_element(parameter: Tensor) -> Tensor:
-        """Rows are picked first, so that no value is ever made for the whole table."""
+        """Rows are picked first, so that no scale or zero point is spread over the whole table."""
         parameter = broadcast_to(parameter, blocks)
         if axis == gathered:
             return take(parameter, take(block, indices, 0), axis)

@@ -11,11 +11,8 @@ from onnx_assay.core.primitives import (
     convert,
     inexact,
     iota,
-    maximum,
-    minimum,
     move_axis,
     reduce_max,
-    reduce_min,
     require,
     reshape,
     select,
@@ -44,6 +41,7 @@ from onnx_assay.operators.rules.quantisation import (
     matmul_integer,
     quantise,
     quantise_dynamically,
+    range_with_zero,
     requantised,
     to_levels,
 )
@@ -94,13 +92,7 @@ def _in_eight_bits(x: Tensor) -> Tensor:
     Which rows share a scale depends on the kernel's threads, so the rounding is an allowance: half
     a step of the widest range that any of them could have.
     """
-
-    def half_step() -> Tensor:
-        axes = range(x.rank)
-        span = maximum(reduce_max(x, axes), 0) - minimum(reduce_min(x, axes), 0)
-        return span * (0.5 / 255 / x.dtype.roundoff)
-
-    return inexact(x, absolute=half_step)
+    return inexact(x, absolute=lambda: range_with_zero(x)[1] * (0.5 / 255 / x.dtype.roundoff))
 
 
 @operator("DynamicQuantizeLSTM", domain=ORT, also=recur)

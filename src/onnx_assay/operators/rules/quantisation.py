@@ -124,10 +124,15 @@ def dequantise(
     return convert(convert(levels, working) * factor, dtype)
 
 
+def range_with_zero(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The start and the length of the least range that holds 0 and every element."""
+    low = minimum(reduce_min(x, range(x.rank)), 0)
+    return low, maximum(reduce_max(x, range(x.rank)), 0) - low
+
+
 @operator("DynamicQuantizeLinear")
 def quantise_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low = minimum(reduce_min(x, range(x.rank)), 0)
-    span = maximum(reduce_max(x, range(x.rank)), 0) - low
+    low, span = range_with_zero(x)
     scale = rounded(select(equal(span, 0), 1, rounded(span) / 255))
     zero = to_levels(rounded(-low / scale), constant(0, UINT8))
     return quantise(x, scale, zero), scale, zero
