@@ -20,7 +20,6 @@ from onnx_assay.models import conform_element, element_type
 from onnx_assay.operators import NodeError
 
 _PAST_ANY_TABLE = 2**31 - 2**16
-_INDEXING = ("Gather", "Scatter", "Embed", "Negative", "SoftmaxCross", "ArrayFeature")
 
 
 @dataclass(frozen=True)
@@ -105,8 +104,9 @@ class Maker:
 
         `draft` must be valid. The search allows for arithmetic on the way to the table.
         """
-        indexed = any(step.node.op_type.startswith(_INDEXING) for step in self.flow.steps)
-        indexed |= any(order.use.role is Role.INDEX for order in self.orders.values())
+        indexed = any(
+            meaning.role is Role.INDEX for step in self.flow.steps for _, meaning in step.operands()
+        )
         for slot in self.free() if indexed else ():
             order = self.orders[slot.name]
             if not slot.dtype.is_integer or order.use.role not in (Role.INDEX, Role.DATA):

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property
 
 import numpy as np
@@ -12,44 +11,11 @@ from onnx_assay.core.dtypes import Data
 from onnx_assay.core.tensor import Array
 from onnx_assay.inputs.wishes import Slot
 from onnx_assay.operators import Plan, Step
+from onnx_assay.operators.meanings import Role
 
-# These pass on their first input's elements.
-_CARRIERS = {
-    *("Cast", "CastLike", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-    *("Expand", "Tile", "Slice", "Split", "Gather", "GatherND", "GatherElements", "Concat"),
-}
-_COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
-# The position of the input that holds indices.
-_INDEXED = {
-    **dict.fromkeys(("Gather", "GatherElements", "GatherND", "MaxUnpool"), 1),
-    **dict.fromkeys(("Scatter", "ScatterElements", "ScatterND"), 1),
-    **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), 1),
-    **dict.fromkeys(("RoiAlign", "GroupedMatMul"), 2),
-    "RotaryEmbedding": 3,
-}
-# The positions of inputs that say what a node does, and are not what it works on.
-_STEERING = {
-    **dict.fromkeys(("Reshape", "Expand", "Tile", "TopK", "Squeeze", "Unsqueeze", "Split"), (1,)),
-    **dict.fromkeys(("CumSum", "Trilu", "OneHot", "SequenceAt", "ReverseSequence"), (1,)),
-    **dict.fromkeys(("AffineGrid", "CenterCropPad", "SplitToSequence", "CumProd"), (1,)),
-    **dict.fromkeys(("Col2Im", "DFT"), (1, 2)),
-    **dict.fromkeys(("RNN", "GRU", "LSTM"), (4,)),
-    **dict.fromkeys(("ConstantOfShape", "Loop"), (0,)),
-    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
-    **dict.fromkeys(("Resize", "Upsample", "Slice"), (1, 2, 3, 4)),
-    "Range": (0, 1, 2),
-    **dict.fromkeys(("Pad", "STFT"), (1, 3)),
-    "MaxUnpool": (2,),
-}
+__all__ = ["Flow", "Role", "Use"]
+
 _SMALL = 1024  # Elements of a constant that may be a list of things to compare with.
-
-
-class Role(Enum):
-    DATA = "data"
-    INDEX = "index"
-    MASK = "mask"
-    LENGTH = "length"
-    STEERING = "steering"
 
 
 @dataclass(frozen=True)
@@ -81,23 +47,24 @@ class Flow:
 
     def use_of(self, slot: Slot) -> Use:
         uses = list(self._uses(slot.name))
-        kinds = {(step.node.op_type, position) for step, position in uses}
+        roles = {step.meaning(position).role for step, position in uses}
         others = [
             name
             for step, position in uses
-            if step.node.op_type in _COMPARISONS
-            for name in step.inputs[1 - position : 2 - position]
+            if step.meaning(position).compared
+            for name, meaning in step.operands()
+            if meaning.compared and name != step.inputs[position]
         ]
-        landmarks = self.constants(others, through=_CARRIERS)
-        landmarks += [key for step, _ in uses for key in _keys(step)]
+        landmarks = self.constants(others, unchanged=True)
+        landmarks += [key for step, position in uses for key in _listed(step, position)]
         rank, role = len(slot.dims or ()), Role.DATA
-        if any(position in _STEERING.get(op, ()) for op, position in kinds) or any(
-            op.startswith("Reduce") and position == 1 for op, position in kinds
-        ):
+        if roles & {Role.STEERING, Role.LENGTH}:
             role = Role.STEERING
-        elif slot.dtype.is_integer and any(_INDEXED.get(op) == at for op, at in kinds):
+        elif slot.dtype.is_integer and Role.INDEX in roles:
             role = Role.INDEX
-        elif rank >= 2 and ("mask" in slot.name.lower() or self._is_mask(slot, uses)):
+        elif Role.MASK in roles or (
+            rank >= 2 and ("mask" in slot.name.lower() or self._is_mask(slot, uses))
+        ):
             role = Role.MASK
         elif slot.dtype.is_integer and rank <= 1 and any(map(self._is_count, others)):
             role = Role.LENGTH
@@ -108,8 +75,7 @@ class Flow:
         while pending:
             for step, position in self._readers.get(pending.pop(), ()):
                 yield step, position
-                op = step.node.op_type
-                if op in _CARRIERS and (position == 0 or op == "Concat"):
+                if step.meaning(position).passed_on:
                     pending += [output for output in step.outputs if output not in seen]
                     seen.update(step.outputs)
 
@@ -124,14 +90,17 @@ class Flow:
 
     def _is_count(self, name: str) -> bool:
         step = self._producers.get(name)
-        while step is not None and step.node.op_type in _CARRIERS:
-            step = self._producers.get(step.inputs[0])
+        while step is not None and (sources := _passed_on(step)):
+            step = self._producers.get(sources[0])
         return step is not None and step.node.op_type == "Range"
 
     def constants(
-        self, names: Iterable[str], through: set[str] | None = None, budget: int = 200
+        self, names: Iterable[str], *, unchanged: bool = False, budget: int = 200
     ) -> list[float | str]:
-        """The elements of the small constants behind some values, nearest first."""
+        """The elements of the small constants behind some values, nearest first.
+
+        With `unchanged`, only those that reach the values as they are.
+        """
         found: list[float | str] = []
         pending = list(dict.fromkeys(names))
         for name in pending:
@@ -139,10 +108,8 @@ class Flow:
             if data is not None and data.size <= _SMALL:
                 found += [item for item in data.ravel().tolist() if item == item]
             elif step is not None and len(pending) < budget:
-                if through is None:
-                    pending += [read for read in step.reads if read not in pending]
-                elif step.node.op_type in through:
-                    pending.append(step.inputs[0])
+                sources = _passed_on(step) if unchanged else step.reads
+                pending += [source for source in sources if source not in pending]
         return found
 
     def _constant(self, name: str) -> Data | None:
@@ -166,12 +133,16 @@ class Flow:
         return {name for earlier in cone.steps for name in earlier.reads} & {*self.plan.inputs}
 
 
-def _keys(step: Step) -> list[float | str]:
-    """What an encoder looks its input up in."""
+def _passed_on(step: Step) -> list[str]:
+    return [name for name, meaning in step.operands() if meaning.passed_on]
+
+
+def _listed(step: Step, position: int) -> list[float | str]:
+    """The keys, categories or thresholds that a node's attributes hold for this input."""
+    given = [step.attributes.get(name) for name in step.meaning(position).compared_with]
     lists = [
-        value.data.ravel().tolist() if isinstance(value, Array) else list(value)
-        for name, value in step.attributes.items()
-        if name.startswith(("keys_", "cats_", "pool_", "stopwords")) or name.endswith("vocabulary")
-        if value is not None
+        x.data.ravel().tolist() if isinstance(x, Array) else x if isinstance(x, tuple) else [x]
+        for x in given
+        if x is not None
     ]
-    return [key for keys in lists for key in keys[:_SMALL]]
+    return [key for keys in lists for key in keys[:_SMALL] if key == key]

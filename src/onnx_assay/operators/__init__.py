@@ -1,7 +1,8 @@
 """What each ONNX operator means, and the walk that applies those rules to a graph.
 
-`rules` holds one file for each family of operators. `registry` declares and finds rules, `plan`
-binds them to a graph's nodes, and `walk` runs a plan in any reading.
+`rules` holds one file for each family of operators. `registry` declares and finds rules,
+`meanings` says what their operands mean, `plan` binds them to a graph's nodes, and `walk` runs a
+plan in any reading.
 """
 
 from onnx_assay.operators import rules  # noqa: F401  Importing the rules declares them.

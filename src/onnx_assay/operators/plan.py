@@ -12,6 +12,7 @@ from onnx import AttributeProto
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.tensor import Array
 from onnx_assay.models import Model, captured_names, inline_functions, node_label, node_opset
+from onnx_assay.operators.meanings import PLAIN, Meaning
 from onnx_assay.operators.registry import Call, Rule, find_rule
 
 NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "ai.onnx.preview.training": 1}
@@ -45,6 +46,23 @@ class Step:
     @property
     def label(self) -> str:
         return node_label(self.node)
+
+    @property
+    def declared(self) -> Rule | None:
+        """Its operator's rule. One that cannot run this node still says what its operands mean."""
+        return self.rule or find_rule(_domain(self.node), self.node.op_type, self.opset)
+
+    @property
+    def is_random(self) -> bool:
+        return self.declared is not None and self.declared.random
+
+    def meaning(self, position: int) -> Meaning:
+        """Of the input at this position."""
+        return PLAIN if self.declared is None else self.declared.meaning(position)
+
+    def operands(self) -> list[tuple[str, Meaning]]:
+        """The inputs that are given, each with its meaning."""
+        return [(name, self.meaning(place)) for place, name in enumerate(self.inputs) if name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +152,7 @@ def plan_graph(graph: onnx.GraphProto, model: Model) -> Plan:
 
 
 def plan_node(node: onnx.NodeProto, model: Model) -> Step:
-    domain = "" if node.domain == "ai.onnx" else node.domain
+    domain = _domain(node)
     opset = node_opset(node, model) or 1
     version, defaults = _schema_facts(domain, node.op_type, opset)
     inputs, outputs = tuple(node.input), tuple(node.output)
@@ -168,6 +186,10 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
         ):
             rule, gap = None, f"the rule for {name} does not fit this node: {misfit}"
     return Step(node, inputs, outputs, reads, opset, rule, attributes, bodies, gap)
+
+
+def _domain(node: onnx.NodeProto) -> str:
+    return "" if node.domain == "ai.onnx" else node.domain
 
 
 def _is_undefined(attribute: str, value: Any) -> bool:

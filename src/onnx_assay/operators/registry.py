@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypedDict, TypeVar, Unpack
 
 import onnx
 
 from onnx_assay.core.tensor import Tensor, Value
+from onnx_assay.operators.meanings import PLAIN, Meaning, bare, meaning_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -47,15 +48,32 @@ class Rule:
     takes_call: bool
     from_function_body: bool = False
     """It is the standard's function body, so it cannot vouch for that body. No built-in rule is."""
+    random: bool = False
+    """Two nodes with the same operands need not give the same values."""
+    defines_specials: bool = False
+    """The standard, or IEEE 754 through it, says what it does with NaN and infinity."""
+    quantised: bool = False
+    """It makes or reads integer codes that stand for real numbers."""
+
+    @cached_property
+    def _operands(self) -> list[inspect.Parameter]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return [x for x in parameters if x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD)]
+
+    @cached_property
+    def _meanings(self) -> list[Meaning]:
+        return [meaning_of(item.annotation) for item in self._operands]
+
+    def meaning(self, position: int) -> Meaning:
+        if position < len(self._operands):
+            return self._meanings[position]
+        variadic = any(item.kind is item.VAR_POSITIONAL for item in self._operands)
+        return self._meanings[-1] if variadic else PLAIN
 
     @cached_property
     def tensors_only(self) -> bool:
         """Whether none of its inputs may be a sequence, an optional or a map."""
-        return all(
-            item.annotation in (Tensor, Tensor | None)
-            for item in inspect.signature(self.function).parameters.values()
-            if item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD)
-        )
+        return all(bare(item.annotation) in (Tensor, Tensor | None) for item in self._operands)
 
     def misfit(self, inputs: Sequence[str], attributes: Mapping[str, Any]) -> str | None:
         """Why it cannot take inputs of these names and these attributes, if it cannot."""
@@ -65,11 +83,19 @@ class Rule:
         except TypeError as error:
             return str(error)
         for name, parameter in signature.parameters.items():
-            needed = parameter.default is parameter.empty and parameter.annotation is Tensor
+            needed = parameter.default is parameter.empty and bare(parameter.annotation) is Tensor
             names = given.get(name)
             if needed and "" in (names if isinstance(names, tuple) else [names]):
                 return f"its input {name!r} is left out"
         return None
+
+
+class Traits(TypedDict, total=False):
+    """The fields of `Rule` that its decorator sets."""
+
+    random: bool
+    defines_specials: bool
+    quantised: bool
 
 
 RULES: dict[tuple[str, str], dict[int, Rule]] = defaultdict(dict)
@@ -77,7 +103,11 @@ RULES: dict[tuple[str, str], dict[int, Rule]] = defaultdict(dict)
 
 
 def operator(
-    *names: str, since: int = 1, domain: str = "", also: Callable[..., Any] | None = None
+    *names: str,
+    since: int = 1,
+    domain: str = "",
+    also: Callable[..., Any] | None = None,
+    **traits: Unpack[Traits],
 ) -> Callable[[_Function], _Function]:
     """Declare the rule of an operator from an opset on, until a later rule takes over.
 
@@ -90,7 +120,7 @@ def operator(
         parameters += inspect.signature(also).parameters.values() if also else ()
         keywords = frozenset(item.name for item in parameters if item.kind is item.KEYWORD_ONLY)
         for name in names:
-            rule = Rule(function, since, keywords - {"call"}, "call" in keywords)
+            rule = Rule(function, since, keywords - {"call"}, "call" in keywords, **traits)
             RULES[domain, name][since] = rule
         return function
 

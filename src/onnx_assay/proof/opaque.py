@@ -15,8 +15,6 @@ from onnx_assay.proof import control
 from onnx_assay.proof.control import Outline
 from onnx_assay.proof.tracing import Tracer
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
-
 
 def opaque_results(
     tracer: Tracer, step: Step, arguments: Sequence[Value | None], blocks: Sequence[Instruction]
@@ -42,7 +40,7 @@ def opaque_results(
         parameters["inputs"] = tuple(given)
     if len(step.outputs) != 1:
         parameters["outputs"] = tuple(map(bool, step.outputs))
-    if step.rule is None or node.op_type.startswith(_RANDOM):
+    if step.rule is None or step.is_random:
         parameters["key"] = step.outputs  # Two such nodes need not give the same values.
     whole = control.made(table, "opaque", None, [*given.values(), *tensors, *blocks], **parameters)
     if not whole.is_original:

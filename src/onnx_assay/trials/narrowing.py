@@ -25,8 +25,7 @@ def is_newly_quantised(before: Plan, after: Plan) -> bool:
 
 
 def _is_quantised(plan: Plan) -> bool:
-    marks = ("uantize", "QLinear", "Integer", "NBits", "Bnb4", "QAttention", "QGemm", "QEmbed")
-    return any(mark in step.node.op_type for step in plan.all_steps() for mark in marks)
+    return any(step.declared and step.declared.quantised for step in plan.all_steps())
 
 
 def _float_types(plan: Plan) -> set[DType]:

@@ -14,8 +14,6 @@ from onnx_assay.subjects.observing import with_intermediates
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Seen, identical
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
-
 
 def run_trial(
     model: Model, oracle: Oracle, runtime: RuntimeHandle, *, inside: bool = True
@@ -30,7 +28,7 @@ def run_trial(
         return _failed(model, oracle.assess_inputs(), failure)
     plan = oracle.plan
     has_inside = any(name and name not in plan.outputs for name in plan.producers)
-    draws = _steps_with(plan, lambda step: step.node.op_type.startswith(_RANDOM))
+    draws = _steps_with(plan, lambda step: step.is_random)
     if not inside or not has_inside:
         return Seen(oracle.assess(outputs, outputs if draws else None))
     shown = runtime.observe(model, oracle.inputs)

@@ -10,19 +10,11 @@ import numpy as np
 
 from onnx_assay.core.dtypes import dtype_of
 from onnx_assay.inputs import Trial
-from onnx_assay.models import all_nodes, subgraphs
 from onnx_assay.operators import Plan
+from onnx_assay.operators.plan import plan_node
 from onnx_assay.oracle import COARSEST, Assessment, Fault, first_overflow
 from onnx_assay.trials.outcome import Outcome
 
-# The standard, or IEEE 754 through it, says what these do with NaN and infinity.
-_DEFINED_ON_SPECIALS = {
-    *("IsNaN", "IsInf", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Where"),
-    *("Not", "And", "Or", "Xor", "Cast", "CastLike", "Floor", "Ceil", "Round", "Sqrt", "Mod"),
-    *("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Reciprocal", "Identity", "Constant", "Shape"),
-    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Concat"),
-    *("Slice", "Split", "Gather", "GatherElements", "GatherND", "Pad", "Trilu", "If"),
-}
 _DRAWN = "random draws were taken from the subject, and their distribution was not judged"
 _NEGLIGIBLE = 1e-30  # An allowance that only a flush to zero accounts for.
 
@@ -123,9 +115,9 @@ def _without_specials(
     if again is not None and again.is_defect:
         return finite, found, again
     steps = plan.cone([outcome.first.name]).all_steps() if outcome.first else plan.all_steps()
-    nodes = outcome.nodes or [step.node for step in steps]
-    inner = [step for node in nodes for body in subgraphs(node) for step in all_nodes(body)]
-    defined = all(node.op_type in _DEFINED_ON_SPECIALS for node in (*nodes, *inner))
+    blamed = [plan_node(node, plan.model) for node in outcome.nodes] or list(steps)
+    inner = [x for step in blamed for body in step.bodies.values() for x in body.all_steps()]
+    defined = all(step.rule and step.rule.defines_specials for step in (*blamed, *inner))
     if defined or outcome.symptom in ("crash", "hang", "dtype"):
         return trial, outcome, outcome
     tally.warn(f"on NaN or infinite inputs, where the standard is silent: {outcome.message}")

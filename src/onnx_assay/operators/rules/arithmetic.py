@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Annotated, Unpack
 
 from onnx_assay.core.dtypes import BOOL, Kind
 from onnx_assay.core.primitives import (
@@ -47,6 +48,7 @@ from onnx_assay.core.primitives import (
     tanh,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import PLAIN, Carried, Compared, Meaning, Scalar
 from onnx_assay.operators.operands import (
     chosen,
     in_floats,
@@ -55,17 +57,27 @@ from onnx_assay.operators.operands import (
     scalar,
     widened,
 )
-from onnx_assay.operators.registry import Call, operator
+from onnx_assay.operators.registry import Call, Traits, operator
 
 
-def _binary(name: str, primitive: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @operator(name, since=7)
-    def rule(a: Tensor, b: Tensor) -> Tensor:
+def _binary(
+    name: str,
+    primitive: Callable[[Tensor, Tensor], Tensor],
+    meaning: Meaning = PLAIN,
+    *,
+    defines_specials: bool = True,
+) -> None:
+    @operator(name, since=7, defines_specials=defines_specials)
+    def rule(a: Annotated[Tensor, meaning], b: Annotated[Tensor, meaning]) -> Tensor:
         return primitive(a, b)
 
-    @operator(name)
+    @operator(name, defines_specials=defines_specials)
     def rule_with_stated_broadcast(
-        a: Tensor, b: Tensor, *, broadcast: int, axis: int | None = None
+        a: Annotated[Tensor, meaning],
+        b: Annotated[Tensor, meaning],
+        *,
+        broadcast: int,
+        axis: int | None = None,
     ) -> Tensor:
         if not broadcast:
             require_shape(b, "without broadcast=1, the second input", *a.shape)
@@ -77,8 +89,8 @@ def _binary(name: str, primitive: Callable[[Tensor, Tensor], Tensor]) -> None:
         return primitive(a, b)
 
 
-def _unary(name: str, primitive: Callable[[Tensor], Tensor]) -> None:
-    operator(name)(lambda x: primitive(x))
+def _unary(name: str, primitive: Callable[[Tensor], Tensor], **traits: Unpack[Traits]) -> None:
+    operator(name, **traits)(lambda x: primitive(x))
 
 
 def _power(base: Tensor, exponent: Tensor) -> Tensor:
@@ -95,29 +107,26 @@ _binary("Add", lambda a, b: a + b)
 _binary("Sub", lambda a, b: a - b)
 _binary("Mul", lambda a, b: a * b)
 _binary("Div", lambda a, b: a / b)
-_binary("Pow", _power)
-_binary("Equal", equal)
-_binary("Less", lambda a, b: a < b)
-_binary("Greater", lambda a, b: a > b)
+_binary("Pow", _power, defines_specials=False)
+_binary("Equal", equal, Meaning(compared=True))
+_binary("Less", lambda a, b: a < b, Meaning(compared=True))
+_binary("Greater", lambda a, b: a > b, Meaning(compared=True))
 _binary("And", lambda a, b: a & b)
 _binary("Or", lambda a, b: a | b)
 _binary("Xor", lambda a, b: a ^ b)
-operator("LessOrEqual")(lambda a, b: a <= b)
-operator("GreaterOrEqual")(lambda a, b: a >= b)
 operator("BitwiseAnd")(lambda a, b: a & b)
 operator("BitwiseOr")(lambda a, b: a | b)
 operator("BitwiseXor")(lambda a, b: a ^ b)
-operator("Not", "BitwiseNot")(lambda x: ~x)
-operator("Neg")(lambda x: -x)
-operator("Reciprocal")(lambda x: 1 / x)
+operator("Not", "BitwiseNot", defines_specials=True)(lambda x: ~x)
+operator("Neg", defines_specials=True)(lambda x: -x)
+operator("Reciprocal", defines_specials=True)(lambda x: 1 / x)
 operator("Erf")(lambda x: in_floats(erf, x))
-operator("Where")(lambda condition, x, y: select(condition, x, y))
-_unary("Abs", absolute)
+_unary("Abs", absolute, defines_specials=True)
 _unary("Sign", sign)
-_unary("Floor", floor)
-_unary("Ceil", ceil)
-_unary("Round", round_even)
-_unary("Sqrt", sqrt)
+_unary("Floor", floor, defines_specials=True)
+_unary("Ceil", ceil, defines_specials=True)
+_unary("Round", round_even, defines_specials=True)
+_unary("Sqrt", sqrt, defines_specials=True)
 _unary("Exp", exp)
 _unary("Expm1", expm1)
 _unary("Log", log)
@@ -134,10 +143,25 @@ _unary("Tanh", tanh)
 _unary("Asinh", asinh)
 _unary("Acosh", acosh)
 _unary("Atanh", atanh)
-_unary("IsNaN", is_nan)
+_unary("IsNaN", is_nan, defines_specials=True)
 
 
-@operator("IsInf")
+@operator("LessOrEqual", defines_specials=True)
+def at_most(a: Compared, b: Compared) -> Tensor:
+    return a <= b
+
+
+@operator("GreaterOrEqual", defines_specials=True)
+def at_least(a: Compared, b: Compared) -> Tensor:
+    return a >= b
+
+
+@operator("Where", defines_specials=True)
+def where(condition: Tensor, x: Carried, y: Carried) -> Tensor:
+    return select(condition, x, y)
+
+
+@operator("IsInf", defines_specials=True)
 def is_infinite(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
     found = full(x.shape, False, BOOL)
     for wanted, infinity in ((detect_negative, -math.inf), (detect_positive, math.inf)):
@@ -154,7 +178,7 @@ def floored_remainder(a: Tensor, b: Tensor) -> Tensor:
     return rest + select(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), b, 0)
 
 
-@operator("Mod")
+@operator("Mod", defines_specials=True)
 def modulo(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
     require(fmod in (0, 1), f"fmod must be 0 or 1, and is {fmod}")
     require(
@@ -212,7 +236,7 @@ def average(*inputs: Tensor, call: Call) -> Tensor:
 
 
 @operator("Clip", since=11)
-def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+def clip(x: Tensor, low: Scalar | None = None, high: Scalar | None = None) -> Tensor:
     y = x if low is None else maximum(x, scalar(low, "min"))
     y = y if high is None else minimum(y, scalar(high, "max"))
     return y

@@ -29,6 +29,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, larger
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Index
 from onnx_assay.operators.operands import (
     along,
     handled,
@@ -211,7 +212,7 @@ def rotary_embedding(
     x: Tensor,
     cosines: Tensor,
     sines: Tensor,
-    positions: Tensor | None = None,
+    positions: Index | None = None,
     *,
     interleaved: int = 0,
     rotary_embedding_dim: int = 0,

@@ -26,6 +26,7 @@ from onnx_assay.core.primitives import (
     unsqueeze,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Carried
 from onnx_assay.operators.operands import handled, type_named
 from onnx_assay.operators.registry import operator
 
@@ -102,8 +103,8 @@ def text_to_numbers(x: Tensor, dtype: DType) -> Tensor:
     return reshape(unspecified(constant(values, wide), constant(invalid, BOOL)), x.shape)
 
 
-@operator("Cast")
-def cast_to(x: Tensor, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Tensor:
+@operator("Cast", defines_specials=True)
+def cast_to(x: Carried, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Tensor:
     if isinstance(to, str):  # Opset 1 names the type.
         require(to in onnx.TensorProto.DataType.keys(), f"{to!r} is not an element type")  # noqa: SIM118
         to = onnx.TensorProto.DataType.Value(to)
@@ -111,8 +112,8 @@ def cast_to(x: Tensor, *, to: int | str, saturate: int = 1, round_mode: str = "u
     return _converted(x, type_named(to, x.dtype), saturate, round_mode)
 
 
-@operator("CastLike")
-def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+@operator("CastLike", defines_specials=True)
+def cast_like(x: Carried, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return _converted(x, like.dtype, saturate, round_mode)
 
 

@@ -25,6 +25,7 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import every
 from onnx_assay.core.tensor import Tensor, Value
 from onnx_assay.models import element_type
+from onnx_assay.operators.meanings import Length, Steering
 from onnx_assay.operators.operands import (
     along,
     number,
@@ -37,7 +38,7 @@ from onnx_assay.operators.registry import Body, operator
 from onnx_assay.operators.rules.slicing import blank
 
 
-@operator("If")
+@operator("If", defines_specials=True)
 def conditional(condition: Tensor, *, then_branch: Body, else_branch: Body) -> list[Value]:
     return branch(scalar(condition, "the condition"), then_branch, else_branch)
 
@@ -63,7 +64,7 @@ def _tensors(values: Sequence[Value]) -> list[Tensor]:
 
 @operator("Loop")
 def repeat(
-    trips: Tensor | None = None, condition: Tensor | None = None, *initial: Value, body: Body
+    trips: Steering | None = None, condition: Tensor | None = None, *initial: Value, body: Body
 ) -> list[Value]:
     count, outputs = len(initial), list(body.graph.output)
     require(len(outputs) > count, f"its body must give a condition and {count} carried values")
@@ -160,7 +161,7 @@ def scan(
 
 @operator("Scan")
 def scan_each_sample(
-    lengths: Tensor | None,
+    lengths: Length | None,
     *inputs: Tensor,
     body: Body,
     num_scan_inputs: int,

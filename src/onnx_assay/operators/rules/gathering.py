@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Annotated, Any, TypeAlias, cast
 
 from onnx_assay.core.dtypes import FLOAT64, INT64, STRING, UINT64
 from onnx_assay.core.primitives import (
@@ -29,6 +29,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, every, known, larger, product, same_shape
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Cache, Carried, Index, Length, Meaning, Steering
 from onnx_assay.operators.operands import (
     along,
     flat,
@@ -44,9 +45,12 @@ from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.arithmetic import floored_remainder
 from onnx_assay.operators.rules.slicing import blank
 
+_Index: TypeAlias = Annotated[Index, Meaning(negative_since=11)]
+_Class: TypeAlias = Annotated[Tensor, Meaning(negative_since=11)]
 
-@operator("Gather")
-def gather(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+
+@operator("Gather", defines_specials=True)
+def gather(x: Carried, indices: _Index, *, axis: int) -> Tensor:
     return take(x, indices, axis)
 
 
@@ -63,8 +67,8 @@ def _fitted(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return x
 
 
-@operator("GatherElements")
-def gather_elements(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+@operator("GatherElements", defines_specials=True)
+def gather_elements(x: Carried, indices: _Index, *, axis: int) -> Tensor:
     axis = normal_axis(axis, x.rank)
     return take_along(_fitted(x, indices, axis), indices, axis)
 
@@ -82,8 +86,8 @@ def _rows(indices: Tensor, sizes: Sequence[Size], start: Tensor) -> Tensor:
     return rows
 
 
-@operator("GatherND")
-def gather_tuples(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+@operator("GatherND", defines_specials=True)
+def gather_tuples(x: Carried, indices: _Index, *, batch_dims: int = 0) -> Tensor:
     require(
         0 <= batch_dims < min(x.rank, indices.rank),
         f"batch_dims={batch_dims} must be under the ranks {x.rank} and {indices.rank}",
@@ -117,7 +121,7 @@ def _scattered(x: Tensor, rows: Tensor, updates: Tensor, reduction: str, version
 
 @operator("Scatter", "ScatterElements")
 def scatter_elements(
-    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none", call: Call
+    x: Tensor, indices: _Index, updates: Tensor, *, axis: int, reduction: str = "none", call: Call
 ) -> Tensor:
     axis = normal_axis(axis, x.rank)
     require_shape(updates, "updates", *indices.shape)
@@ -129,7 +133,7 @@ def scatter_elements(
 
 @operator("ScatterND")
 def scatter_tuples(
-    x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none", call: Call
+    x: Tensor, indices: _Index, updates: Tensor, *, reduction: str = "none", call: Call
 ) -> Tensor:
     require_least_rank(x, "data", 1)
     require_least_rank(indices, "indices", 1)
@@ -147,7 +151,7 @@ def scatter_tuples(
 
 @operator("TensorScatter")
 def write_into_cache(
-    cache: Tensor, update: Tensor, starts: Tensor | None = None, *, axis: int, mode: str, call: Call
+    cache: Cache, update: Tensor, starts: Index | None = None, *, axis: int, mode: str, call: Call
 ) -> Tensor:
     handled("mode", mode, "linear", "circular")
     axis = normal_axis(axis, cache.rank)
@@ -172,7 +176,7 @@ def non_zero(x: Tensor) -> Tensor:
 
 
 @operator("Compress")
-def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+def compress(x: Carried, condition: Tensor, *, axis: int | None = None) -> Tensor:
     require_rank(condition, "condition", 1)
     require_least_rank(x, "the input", 1)
     kept = squeeze(nonzero(condition), 0)
@@ -180,7 +184,7 @@ def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor
 
 
 @operator("OneHot")
-def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: Call) -> Tensor:
+def one_hot(indices: _Class, depth: Steering, values: Tensor, *, axis: int, call: Call) -> Tensor:
     require_shape(values, "values", 2)
     size = size_in(convert(depth, INT64), "depth")
     require(size >= 1, lambda: f"depth must be positive, and is {size}")
@@ -193,7 +197,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: 
 
 
 @operator("ReverseSequence")
-def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
+def reverse_sequence(x: Carried, lengths: Length, *, batch_axis: int, time_axis: int) -> Tensor:
     require_least_rank(x, "the input", 2)
     require({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1")
     require_shape(lengths, "sequence_lens", x.shape[batch_axis])

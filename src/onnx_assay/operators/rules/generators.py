@@ -18,6 +18,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import larger
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Steering, SteeringScalar
 from onnx_assay.operators.operands import (
     chosen,
     number,
@@ -31,7 +32,7 @@ from onnx_assay.operators.operands import (
 from onnx_assay.operators.registry import operator
 
 
-@operator("Constant")
+@operator("Constant", defines_specials=True)
 def literal(
     *,
     value: Tensor | None = None,
@@ -55,7 +56,7 @@ def literal(
 
 
 @operator("ConstantOfShape")
-def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
+def constant_of_shape(shape: Steering, *, value: Tensor | None = None) -> Tensor:
     fill = constant(0, FLOAT32) if value is None else scalar(value, "value")
     return broadcast_to(fill, size_list(shape, "the shape"))
 
@@ -68,7 +69,9 @@ def eye_like(x: Tensor, *, k: int, dtype: int | None = None) -> Tensor:
 
 
 @operator("Range")
-def progression(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+def progression(
+    start: SteeringScalar, limit: SteeringScalar, delta: SteeringScalar, *, stash_type: int = 1
+) -> Tensor:
     dtype = start.dtype
     start, limit, delta = scalar(start, "start"), scalar(limit, "limit"), scalar(delta, "delta")
     if dtype.is_integer:

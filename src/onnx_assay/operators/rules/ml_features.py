@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT64, STRING, DType
 from onnx_assay.core.primitives import (
@@ -26,6 +26,7 @@ from onnx_assay.core.primitives import (
     unsqueeze,
 )
 from onnx_assay.core.tensor import Table, Tensor, TensorList
+from onnx_assay.operators.meanings import Index, Meaning
 from onnx_assay.operators.operands import (
     chosen,
     flat,
@@ -45,6 +46,10 @@ from onnx_assay.operators.rules.reductions import euclidean_norm, summed
 from onnx_assay.operators.rules.slicing import blank, pad_or_crop
 
 ML = "ai.onnx.ml"
+
+_KEYS = Meaning(compared_with=("keys_floats", "keys_int64s", "keys_strings", "keys_tensor"))
+_CATEGORIES = Meaning(compared_with=("cats_int64s", "cats_strings"))
+_WORDS = Meaning(compared_with=("int64_vocabulary", "string_vocabulary"))
 
 
 def one_list(name: str, *choices: tuple[Any, DType]) -> Tensor:
@@ -80,7 +85,7 @@ def _mapped(x: Tensor, keys: Tensor, values: Tensor, default: Tensor) -> Tensor:
 
 @operator("LabelEncoder", since=2, domain=ML)
 def encode_labels(
-    x: Tensor,
+    x: Annotated[Tensor, _KEYS],
     *,
     default_float: float,
     default_int64: int,
@@ -114,7 +119,7 @@ def encode_labels(
 
 @operator("CategoryMapper", domain=ML)
 def map_categories(
-    x: Tensor,
+    x: Annotated[Tensor, _CATEGORIES],
     *,
     default_int64: int,
     default_string: str,
@@ -129,7 +134,11 @@ def map_categories(
 
 @operator("LabelEncoder", domain=ML)
 def encode_classes(
-    x: Tensor, *, default_int64: int, default_string: str, classes_strings: Sequence[str] = ()
+    x: Annotated[Tensor, Meaning(compared_with=("classes_strings",))],
+    *,
+    default_int64: int,
+    default_string: str,
+    classes_strings: Sequence[str] = (),
 ) -> Tensor:
     return map_categories(
         x,
@@ -142,7 +151,11 @@ def encode_classes(
 
 @operator("OneHotEncoder", domain=ML)
 def encode_one_hot(
-    x: Tensor, *, zeros: int, cats_int64s: Sequence[int] = (), cats_strings: Sequence[str] = ()
+    x: Annotated[Tensor, _CATEGORIES, Meaning(only_listed=lambda node: not node.get("zeros", 1))],
+    *,
+    zeros: int,
+    cats_int64s: Sequence[int] = (),
+    cats_strings: Sequence[str] = (),
 ) -> Tensor:
     keys = one_list("cats_*", (cats_int64s, INT64), (cats_strings, STRING))
     found = _positions(x if x.dtype is STRING else convert(x, INT64), keys)
@@ -153,14 +166,16 @@ def encode_one_hot(
 
 
 @operator("ArrayFeatureExtractor", domain=ML)
-def extract_features(x: Tensor, indices: Tensor) -> Tensor:
+def extract_features(x: Tensor, indices: Index) -> Tensor:
     require_least_rank(x, "the input", 1)
     y = take(x, bounded(flat(indices), x.shape[-1] - 1), -1)
     return unsqueeze(y, 0) if x.rank == 1 else y  # Every runtime makes a vector a row.
 
 
 @operator("Binarizer", domain=ML)
-def binarise(x: Tensor, *, threshold: float) -> Tensor:
+def binarise(
+    x: Annotated[Tensor, Meaning(compared_with=("threshold",))], *, threshold: float
+) -> Tensor:
     return convert((x if x.dtype.is_float else convert(x, FLOAT64)) > threshold, x.dtype)
 
 
@@ -172,7 +187,7 @@ def _by_feature(items: Sequence[float], name: str, x: Tensor) -> Tensor:
 
 @operator("Imputer", domain=ML)
 def impute(
-    x: Tensor,
+    x: Annotated[Tensor, Meaning(compared_with=("replaced_value_float", "replaced_value_int64"))],
     *,
     replaced_value_float: float,
     replaced_value_int64: int,
@@ -228,7 +243,10 @@ def join_features(*inputs: Tensor, inputdimensions: Sequence[int] = ()) -> Tenso
 
 @operator("DictVectorizer", domain=ML)
 def vectorise(
-    table: Table, *, int64_vocabulary: Sequence[int] = (), string_vocabulary: Sequence[str] = ()
+    table: Annotated[Table, _WORDS],
+    *,
+    int64_vocabulary: Sequence[int] = (),
+    string_vocabulary: Sequence[str] = (),
 ) -> Tensor:
     words = one_list("*_vocabulary", (int64_vocabulary, INT64), (string_vocabulary, STRING))
     values = flat(table.values)

@@ -103,7 +103,7 @@ def _based(scores: Tensor, base: Tensor) -> Tensor:
     return scores + convert(base, scores.dtype)
 
 
-@operator("TreeEnsembleRegressor", domain=ML, also=_numbered_trees)
+@operator("TreeEnsembleRegressor", domain=ML, also=_numbered_trees, defines_specials=True)
 def tree_regressor(
     x: Tensor,
     *,
@@ -126,7 +126,7 @@ def tree_regressor(
     return transformed(convert(scores, FLOAT32), post_transform)
 
 
-@operator("TreeEnsembleClassifier", domain=ML, also=_numbered_trees)
+@operator("TreeEnsembleClassifier", domain=ML, also=_numbered_trees, defines_specials=True)
 def tree_classifier(
     x: Tensor,
     *,
@@ -168,7 +168,7 @@ def _sets(values: Tensor | None, count: int) -> Data:
     return np.array([np.pad(row, (0, width - len(row)), constant_values=np.nan) for row in sets])
 
 
-@operator("TreeEnsemble", domain=ML)
+@operator("TreeEnsemble", domain=ML, defines_specials=True)
 def tree_ensemble(
     x: Tensor,
     *,

@@ -21,6 +21,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, ceil_quotient, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import SignedIndex
 from onnx_assay.operators.operands import (
     chosen,
     flat,
@@ -56,7 +57,7 @@ def _unpacked(packed: Tensor, rows: Size, bits: int, count: Size) -> Tensor:
     return slice_axis(_codes(octets, bits), 1, 0, count)
 
 
-@operator("MatMulNBits", domain=ORT)
+@operator("MatMulNBits", domain=ORT, quantised=True)
 def matmul_few_bits(
     a: Tensor,
     b: Tensor,
@@ -98,7 +99,7 @@ def matmul_few_bits(
     return y if bias is None else biased(y, bias, K)
 
 
-@operator("MatMulBnb4", domain=ORT)
+@operator("MatMulBnb4", domain=ORT, quantised=True)
 def matmul_by_codebook(
     a: Tensor,
     b: Tensor,
@@ -122,10 +123,10 @@ def matmul_by_codebook(
     return matmul(a, swap_last(weights) if transB else weights)
 
 
-@operator("GatherBlockQuantized", domain=ORT)
+@operator("GatherBlockQuantized", domain=ORT, quantised=True)
 def gather_few_bits(
     data: Tensor,
-    indices: Tensor,
+    indices: SignedIndex,
     scales: Tensor,
     zeros: Tensor | None = None,
     *,

@@ -18,6 +18,7 @@ from onnx_assay.core.primitives import (
     take,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Index
 from onnx_assay.operators.operands import (
     between,
     chosen,
@@ -150,15 +151,15 @@ def skip_rms_norm(
 
 @operator("EmbedLayerNormalization", domain=ORT)
 def embed_layer_norm(
-    ids: Tensor,
-    segment_ids: Tensor | None,
+    ids: Index,
+    segment_ids: Index | None,
     words: Tensor,
     places: Tensor,
     segments: Tensor | None,
     gamma: Tensor,
     beta: Tensor,
     mask: Tensor | None = None,
-    positions: Tensor | None = None,
+    positions: Index | None = None,
     *,
     epsilon: float = 1e-12,
     mask_index_type: int = 1,

@@ -19,6 +19,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Cache, Index, Length, Scale
 from onnx_assay.operators.operands import (
     along,
     equal_parts,
@@ -49,19 +50,19 @@ from onnx_assay.operators.rules.recurrent import lstm_of, recur
 from onnx_assay.operators.rules.shaping import flatten
 
 
-@operator("QuantizeLinear", domain=ORT)
-def quantise_wide(x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1) -> Tensor:
+@operator("QuantizeLinear", domain=ORT, quantised=True)
+def quantise_wide(x: Tensor, scale: Scale, zero: Tensor | None = None, *, axis: int = 1) -> Tensor:
     return quantise(x, scale, zero, axis=axis)
 
 
-@operator("DequantizeLinear", domain=ORT)
+@operator("DequantizeLinear", domain=ORT, quantised=True)
 def dequantise_wide(
-    x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1
+    x: Tensor, scale: Scale, zero: Tensor | None = None, *, axis: int = 1
 ) -> Tensor:
     return dequantise(x, scale, zero, axis=axis)
 
 
-@operator("MatMulIntegerToFloat", domain=ORT)
+@operator("MatMulIntegerToFloat", domain=ORT, quantised=True)
 def matmul_to_float(
     a: Tensor,
     b: Tensor,
@@ -78,7 +79,7 @@ def matmul_to_float(
     return y if bias is None else y + bias
 
 
-@operator("DynamicQuantizeMatMul", domain=ORT)
+@operator("DynamicQuantizeMatMul", domain=ORT, quantised=True)
 def quantise_and_matmul(
     a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
@@ -95,15 +96,15 @@ def _in_eight_bits(x: Tensor) -> Tensor:
     return inexact(x, absolute=lambda: range_with_zero(x)[1] * (0.5 / 255 / x.dtype.roundoff))
 
 
-@operator("DynamicQuantizeLSTM", domain=ORT, also=recur)
+@operator("DynamicQuantizeLSTM", domain=ORT, also=recur, quantised=True)
 def quantised_lstm(
     x: Tensor,
     w: Tensor,
     r: Tensor,
     b: Tensor | None,
-    lengths: Tensor | None,
-    initial_h: Tensor | None,
-    initial_c: Tensor | None,
+    lengths: Length | None,
+    initial_h: Cache | None,
+    initial_c: Cache | None,
     peepholes: Tensor | None,
     w_scale: Tensor,
     w_zero: Tensor,
@@ -132,9 +133,9 @@ def quantised_lstm(
     return lstm_of(inputs, [initial_h, initial_c], peepholes, input_forget, _in_eight_bits, options)
 
 
-@operator("QEmbedLayerNormalization", domain=ORT)
+@operator("QEmbedLayerNormalization", domain=ORT, quantised=True)
 def quantised_embed_layer_norm(
-    ids: Tensor, segment_ids: Tensor | None, *others: Any, epsilon: float = 1e-12
+    ids: Index, segment_ids: Index | None, *others: Any, epsilon: float = 1e-12
 ) -> list[Tensor]:
     require(len(others) == 16, f"it needs 18 inputs, and has {len(others) + 2}")
     stored, mask, scales, zeros = others[:5], others[5], others[6:11], others[11:]
@@ -148,7 +149,7 @@ def quantised_embed_layer_norm(
     )[:2]
 
 
-@operator("QAttention", domain=ORT, also=self_attention)
+@operator("QAttention", domain=ORT, also=self_attention, quantised=True)
 def quantised_attention(
     x: Tensor,
     weights: Tensor,
@@ -165,7 +166,7 @@ def quantised_attention(
     return self_attention(equal_parts(projected, -1, 3), mask, past, None, **options)
 
 
-@operator("QGemm", domain=ORT)
+@operator("QGemm", domain=ORT, quantised=True)
 def quantised_gemm(
     a: Tensor,
     a_scale: Tensor,
@@ -198,7 +199,7 @@ def _levels(y: Tensor, scale: Tensor, zero: Tensor | None, like: Tensor) -> Tens
 
 
 def _binary(name: str, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @operator(name, domain=ORT)
+    @operator(name, domain=ORT, quantised=True)
     def rule(
         a: Tensor,
         a_scale: Tensor,
@@ -214,7 +215,7 @@ def _binary(name: str, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
 
 
 def _unary(name: str, function: Callable[..., Tensor]) -> None:
-    @operator(name, domain=ORT, also=function)
+    @operator(name, domain=ORT, also=function, quantised=True)
     def rule(
         x: Tensor,
         x_scale: Tensor,
@@ -273,14 +274,14 @@ _unary(
 )
 
 
-@operator("QLinearConcat", domain=ORT)
+@operator("QLinearConcat", domain=ORT, quantised=True)
 def quantised_concat(scale: Tensor, zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
     require(len(inputs) > 0 and len(inputs) % 3 == 0, "each input needs a scale and a zero point")
     parts = [dequantise(*inputs[index : index + 3]) for index in range(0, len(inputs), 3)]
     return _levels(concat(parts, axis), scale, zero, zero)
 
 
-@operator("QLinearWhere", domain=ORT)
+@operator("QLinearWhere", domain=ORT, quantised=True)
 def quantised_where(
     condition: Tensor,
     x: Tensor,
@@ -296,7 +297,7 @@ def quantised_where(
     return _levels(picked, scale, zero, zero)
 
 
-@operator("QLinearConv", domain=ORT, also=conv)
+@operator("QLinearConv", domain=ORT, also=conv, quantised=True)
 def quantised_conv(x: Tensor, *others: Tensor, channels_last: int = 0, **placement: Any) -> Tensor:
     require(len(others) in (7, 8), f"it needs 8 or 9 inputs, and has {len(others) + 1}")
     return _channels_first(lambda x: conv_quantised(x, *others, **placement), x, channels_last)

@@ -243,7 +243,7 @@ _FORMATS: dict[str, tuple[int, int, Callable[[_Blocks], Tensor]]] = {
 }
 
 
-@operator("DequantizePacked")
+@operator("DequantizePacked", quantised=True)
 def dequantise_packed(x: Tensor, *, format: str, shape: Sequence[int], output_dtype: int) -> Tensor:
     formats = {f"gguf:{name}": layout for name, layout in _FORMATS.items()}
     elements, size, decode = chosen("format", format, formats)

@@ -33,6 +33,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, ceil_quotient, known, larger, pick, product
 from onnx_assay.core.tensor import Operand, Tensor
+from onnx_assay.operators.meanings import Index, Steering
 from onnx_assay.operators.operands import (
     flat,
     handled,
@@ -221,8 +222,8 @@ def global_lp_pool(x: Tensor, *, p: float) -> Tensor:
 @operator("MaxUnpool")
 def max_unpool(
     x: Tensor,
-    indices: Tensor,
-    output_shape: Tensor | None = None,
+    indices: Index,
+    output_shape: Steering | None = None,
     *,
     kernel_shape: Sequence[int],
     pads: Integers = None,

@@ -19,6 +19,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Index
 from onnx_assay.operators.operands import require_broadcast, require_rank, require_shape, scaled
 from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.gathering import bounded
@@ -76,7 +77,7 @@ def gemm(
 
 @operator("GroupedMatMul")
 def grouped_matmul(
-    x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int
+    x: Tensor, weights: Tensor, groups: Index, bias: Tensor | None = None, *, transB: int
 ) -> Tensor:
     require_rank(x, "the input", 2)
     require_rank(weights, "the weights", 3)

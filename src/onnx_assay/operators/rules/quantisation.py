@@ -25,6 +25,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import ceil_quotient, known, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Scale
 from onnx_assay.operators.operands import (
     along,
     between,
@@ -72,10 +73,10 @@ def to_levels(ratio: Tensor, zero: Tensor) -> Tensor:
     return convert(as_integers(round_even(between(ratio, low, high)), whole) + offset, dtype)
 
 
-@operator("QuantizeLinear")
+@operator("QuantizeLinear", quantised=True)
 def quantise(
     x: Tensor,
-    scale: Tensor,
+    scale: Scale,
     zero: Tensor | None = None,
     *,
     axis: int = 1,
@@ -103,10 +104,10 @@ def centred(x: Tensor, zero: Tensor | None) -> Tensor:
     return convert(x, wide) if zero is None else convert(x, wide) - convert(zero, wide)
 
 
-@operator("DequantizeLinear")
+@operator("DequantizeLinear", quantised=True)
 def dequantise(
     x: Tensor,
-    scale: Tensor,
+    scale: Scale,
     zero: Tensor | None = None,
     *,
     axis: int = 1,
@@ -130,7 +131,7 @@ def range_with_zero(x: Tensor) -> tuple[Tensor, Tensor]:
     return low, maximum(reduce_max(x, range(x.rank)), 0) - low
 
 
-@operator("DynamicQuantizeLinear")
+@operator("DynamicQuantizeLinear", quantised=True)
 def quantise_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, span = range_with_zero(x)
     scale = rounded(select(equal(span, 0), 1, rounded(span) / 255))
@@ -154,7 +155,7 @@ def _by_column(parameter: Tensor | None, b: Tensor) -> Tensor | None:
     return parameter
 
 
-@operator("MatMulInteger")
+@operator("MatMulInteger", quantised=True)
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
@@ -174,7 +175,7 @@ def _single(parameter: Tensor) -> Tensor:
     return reshape(parameter, ()) if known(product(parameter.shape) == 1) else parameter
 
 
-@operator("QLinearMatMul")
+@operator("QLinearMatMul", quantised=True)
 def matmul_quantised(
     a: Tensor,
     a_scale: Tensor,
@@ -191,7 +192,7 @@ def matmul_quantised(
     return requantised(sums, factor, scalar(y_scale, "y_scale"), scalar(y_zero, "y_zero_point"))
 
 
-@operator("ConvInteger", also=conv)
+@operator("ConvInteger", also=conv, quantised=True)
 def conv_integer(
     x: Tensor,
     w: Tensor,
@@ -205,7 +206,7 @@ def conv_integer(
     )
 
 
-@operator("QLinearConv", also=conv)
+@operator("QLinearConv", also=conv, quantised=True)
 def conv_quantised(
     x: Tensor,
     x_scale: Tensor,

@@ -1,6 +1,7 @@
 """Random operators. A seed binds no two runtimes to the same draws, so no rule reads it."""
 
 from collections.abc import Callable, Sequence
+from typing import Annotated, TypeAlias
 
 from onnx_assay.core.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 from onnx_assay.core.primitives import (
@@ -20,6 +21,7 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import Size, every, shape_text
 from onnx_assay.core.tensor import Tensor, Value
 from onnx_assay.models import onnx_type
+from onnx_assay.operators.meanings import Meaning, Probability, Scalar
 from onnx_assay.operators.operands import (
     is_named,
     number,
@@ -31,6 +33,8 @@ from onnx_assay.operators.operands import (
 )
 from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.activations import softmax
+
+_Ratio: TypeAlias = Annotated[Scalar, Meaning(bounds=(0, 1))]
 
 
 def _key(call: Call) -> str:
@@ -48,7 +52,7 @@ def _drawn(draw: Callable[..., Tensor], shape: Sequence[Size], dtype: DType, cal
     return draw(shape, dtype, _key(call))
 
 
-@operator("RandomNormal")
+@operator("RandomNormal", random=True)
 def random_normal(
     *,
     shape: Sequence[Size],
@@ -61,7 +65,7 @@ def random_normal(
     return _drawn(draw_normal, shape, _floats(dtype, FLOAT32), call) * scale + mean
 
 
-@operator("RandomUniform")
+@operator("RandomUniform", random=True)
 def random_uniform(
     *,
     shape: Sequence[Size],
@@ -74,7 +78,7 @@ def random_uniform(
     return _drawn(draw_uniform, shape, _floats(dtype, FLOAT32), call) * (high - low) + low
 
 
-@operator("RandomNormalLike")
+@operator("RandomNormalLike", random=True)
 def random_normal_like(
     x: Tensor, *, mean: float, scale: float, dtype: int = 0, seed: float | None = None, call: Call
 ) -> Tensor:
@@ -82,7 +86,7 @@ def random_normal_like(
     return random_normal(shape=x.shape, dtype=code, mean=mean, scale=scale, call=call)
 
 
-@operator("RandomUniformLike")
+@operator("RandomUniformLike", random=True)
 def random_uniform_like(
     x: Tensor, *, low: float, high: float, dtype: int = 0, seed: float | None = None, call: Call
 ) -> Tensor:
@@ -97,12 +101,12 @@ def _chance(probability: Tensor, shape: Sequence[Size], call: Call) -> Tensor:
     return unspecified((hit & ~never) | always, ~(never | always))
 
 
-@operator("Bernoulli")
-def bernoulli(x: Tensor, *, dtype: int = 0, seed: float | None = None, call: Call) -> Tensor:
+@operator("Bernoulli", random=True)
+def bernoulli(x: Probability, *, dtype: int = 0, seed: float | None = None, call: Call) -> Tensor:
     return convert(_chance(x, x.shape, call), type_named(dtype, x.dtype))
 
 
-@operator("Multinomial")
+@operator("Multinomial", random=True)
 def multinomial(
     x: Tensor, *, dtype: int, sample_size: int, seed: float | None = None, call: Call
 ) -> Tensor:
@@ -119,11 +123,11 @@ def _dropped(x: Tensor, ratio: Tensor, call: Call) -> tuple[Tensor, Tensor]:
     return x * convert(mask, x.dtype) / convert(1 - ratio, x.dtype), mask
 
 
-@operator("Dropout", since=12)
+@operator("Dropout", since=12, random=True)
 def dropout(
     x: Tensor,
-    ratio: Tensor | None = None,
-    training_mode: Tensor | None = None,
+    ratio: _Ratio | None = None,
+    training_mode: Scalar | None = None,
     *,
     seed: int | None = None,
     call: Call,
@@ -142,7 +146,7 @@ def dropout(
     return branch(scalar(training_mode, "training_mode"), training, lambda: kept)
 
 
-@operator("Dropout")
+@operator("Dropout", random=True)
 def dropout_by_attributes(
     x: Tensor, *, ratio: float, is_test: int = 1, call: Call
 ) -> Sequence[Tensor]:

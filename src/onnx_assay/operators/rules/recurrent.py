@@ -19,6 +19,7 @@ from onnx_assay.core.primitives import (
     unsqueeze,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Cache, Length
 from onnx_assay.operators.operands import (
     between,
     chosen,
@@ -150,8 +151,8 @@ def rnn(
     w: Tensor,
     r: Tensor,
     b: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
+    lengths: Length | None = None,
+    initial_h: Cache | None = None,
     **options: Any,
 ) -> list[Tensor]:
     def cell_of(way: _Direction) -> _Cell:
@@ -167,8 +168,8 @@ def gru(
     w: Tensor,
     r: Tensor,
     b: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
+    lengths: Length | None = None,
+    initial_h: Cache | None = None,
     *,
     linear_before_reset: int = 0,
     **options: Any,
@@ -196,9 +197,9 @@ def lstm(
     w: Tensor,
     r: Tensor,
     b: Tensor | None = None,
-    lengths: Tensor | None = None,
-    initial_h: Tensor | None = None,
-    initial_c: Tensor | None = None,
+    lengths: Length | None = None,
+    initial_h: Cache | None = None,
+    initial_c: Cache | None = None,
     peepholes: Tensor | None = None,
     *,
     input_forget: int = 0,

@@ -44,6 +44,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, known, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Axes, Steering, SteeringScalar
 from onnx_assay.operators.operands import (
     between,
     flat,
@@ -104,7 +105,7 @@ def _reduction(name: str, combine: _Reduction, axes_input_since: int = 18) -> No
 
     @operator(name, since=axes_input_since)
     def by_input(
-        x: Tensor, axes: Tensor | None = None, *, keepdims: int, noop_with_empty_axes: int
+        x: Tensor, axes: Axes | None = None, *, keepdims: int, noop_with_empty_axes: int
     ) -> Tensor:
         require(axes is None or axes.rank <= 1, lambda: f"axes must be a list, and is {axes}")
         given = [] if axes is None else integers_in(axes)
@@ -142,7 +143,7 @@ _position("ArgMin", argmin)
 
 def _cumulative(name: str, running: Callable[[Tensor, int], Tensor], neutral: int) -> None:
     @operator(name)
-    def rule(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor:
+    def rule(x: Tensor, axis: SteeringScalar, *, exclusive: int, reverse: int) -> Tensor:
         index = normal_axis(int(size_in(axis, "axis")), x.rank)
         y = flip(x, index) if reverse else x
         if exclusive:
@@ -168,7 +169,9 @@ def top_by_attribute(
 
 
 @operator("TopK", since=10)
-def top(x: Tensor, k: Tensor, *, axis: int, largest: int = 1, sorted: int = 1) -> Sequence[Tensor]:
+def top(
+    x: Tensor, k: Steering, *, axis: int, largest: int = 1, sorted: int = 1
+) -> Sequence[Tensor]:
     require_shape(k, "K", 1)
     return top_by_attribute(x, k=size_in(k, "K"), axis=axis, largest=largest, sorted=sorted)
 

@@ -34,6 +34,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, larger
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Index
 from onnx_assay.operators.operands import (
     between,
     chosen,
@@ -85,7 +86,7 @@ def _each_region(
 def roi_align(
     x: Tensor,
     boxes: Tensor,
-    images: Tensor,
+    images: Index,
     *,
     mode: str,
     output_height: int,

@@ -32,6 +32,7 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import Size, every, known, shape_text
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.models import onnx_type
+from onnx_assay.operators.meanings import Steering
 from onnx_assay.operators.operands import (
     along,
     between,
@@ -260,9 +261,9 @@ def _floats(x: Tensor | None, name: str) -> list[float]:
 @operator("Resize", since=11, also=_resized)
 def resize(
     x: Tensor,
-    roi: Tensor | None = None,
-    scales: Tensor | None = None,
-    sizes: Tensor | None = None,
+    roi: Steering | None = None,
+    scales: Steering | None = None,
+    sizes: Steering | None = None,
     **options: Any,
 ) -> Tensor:
     crops = options["coordinate_transformation_mode"] == "tf_crop_and_resize"
@@ -272,7 +273,7 @@ def resize(
 
 
 @operator("Resize")
-def resize_by_scales(x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
+def resize_by_scales(x: Tensor, scales: Steering, *, mode: str) -> Tensor:
     factors = _floats(scales, "scales")
     y = _resized(x, [], factors, [], mode=mode)
     if mode != "nearest" or min(factors) >= 1:
@@ -293,7 +294,7 @@ def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str) -> T
 
 
 @operator("Upsample", since=9)
-def upsample(x: Tensor, scales: Tensor, *, mode: str) -> Tensor:
+def upsample(x: Tensor, scales: Steering, *, mode: str) -> Tensor:
     return upsample_by_attribute(x, scales=_floats(scales, "scales"), mode=mode)
 
 

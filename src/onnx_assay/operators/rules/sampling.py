@@ -34,6 +34,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, every, known, larger, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Steering
 from onnx_assay.operators.operands import (
     along,
     between,
@@ -142,7 +143,7 @@ def grid_sample(
 
 
 @operator("AffineGrid")
-def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
+def affine_grid(theta: Tensor, size: Steering, *, align_corners: int) -> Tensor:
     shape = size_list(size, "size")
     require(len(shape) in (4, 5), f"size must hold 4 or 5 numbers, not {len(shape)}")
     batch, _, *sizes = shape
@@ -207,8 +208,8 @@ def deform_conv(
 @operator("Col2Im")
 def columns_to_image(
     x: Tensor,
-    image_shape: Tensor,
-    block_shape: Tensor,
+    image_shape: Steering,
+    block_shape: Steering,
     *,
     pads: Integers = None,
     strides: Integers = None,

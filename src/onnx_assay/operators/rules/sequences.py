@@ -18,6 +18,7 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import Undecided, smaller
 from onnx_assay.core.tensor import Maybe, Tensor, TensorList, Value
 from onnx_assay.models import element_type
+from onnx_assay.operators.meanings import Steering, SteeringScalar
 from onnx_assay.operators.operands import number, size_in, size_list, type_named
 from onnx_assay.operators.registry import Body, operator
 from onnx_assay.operators.rules.slicing import split_into
@@ -46,12 +47,14 @@ def sequence_length(sequence: TensorList) -> Tensor:
 
 
 @operator("SequenceAt")
-def item_at(sequence: TensorList, position: Tensor) -> Tensor:
+def item_at(sequence: TensorList, position: SteeringScalar) -> Tensor:
     return cast(Tensor, sequence.items[_position(sequence, position)])
 
 
 @operator("SequenceInsert")
-def insert(sequence: TensorList, item: Tensor, position: Tensor | None = None) -> TensorList:
+def insert(
+    sequence: TensorList, item: Tensor, position: SteeringScalar | None = None
+) -> TensorList:
     require(sequence.dtype in (None, item.dtype), f"{item} cannot join items of {sequence.dtype}")
     items = sequence.items
     index = len(items) if position is None else _position(sequence, position, spare=1)
@@ -59,7 +62,7 @@ def insert(sequence: TensorList, item: Tensor, position: Tensor | None = None) -
 
 
 @operator("SequenceErase")
-def erase(sequence: TensorList, position: Tensor | None = None) -> TensorList:
+def erase(sequence: TensorList, position: SteeringScalar | None = None) -> TensorList:
     index = _position(sequence, number(-1) if position is None else position)
     return TensorList(sequence.items[:index] + sequence.items[index + 1 :], sequence.dtype)
 
@@ -72,7 +75,7 @@ def join(sequence: TensorList, *, axis: int, new_axis: int) -> Tensor:
 
 @operator("SplitToSequence")
 def split_to_sequence(
-    x: Tensor, split: Tensor | None = None, *, axis: int, keepdims: int
+    x: Tensor, split: Steering | None = None, *, axis: int, keepdims: int
 ) -> TensorList:
     size = x.shape[normal_axis(axis, x.rank)]
     if split is not None and split.rank:

@@ -1,6 +1,7 @@
 """Operators that read a shape, or give the same elements another one."""
 
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
 from onnx_assay.core.dtypes import INT64
 from onnx_assay.core.primitives import (
@@ -20,6 +21,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, pick, product, shape_text
 from onnx_assay.core.tensor import Tensor, Value
+from onnx_assay.operators.meanings import Axes, Carried, Meaning, Steering
 from onnx_assay.operators.operands import (
     chosen,
     number,
@@ -31,17 +33,17 @@ from onnx_assay.operators.operands import (
 from onnx_assay.operators.registry import operator
 
 
-@operator("Identity")
-def identity(x: Value) -> Value:
+@operator("Identity", defines_specials=True)
+def identity(x: Annotated[Value, Meaning(passed_on=True)]) -> Value:
     return x
 
 
-@operator("Shape")
+@operator("Shape", defines_specials=True)
 def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
     return from_sizes(x.shape[start:end])
 
 
-@operator("Size")
+@operator("Size", defines_specials=True)
 def size_of(x: Tensor) -> Tensor:
     return number(product(x.shape))
 
@@ -66,52 +68,52 @@ def _reshaped(x: Tensor, wanted: Sequence[Size], allowzero: int) -> Tensor:
     return reshape(x, sizes)
 
 
-@operator("Reshape", since=5)
-def reshape_by_input(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+@operator("Reshape", since=5, defines_specials=True)
+def reshape_by_input(x: Carried, shape: Steering, *, allowzero: int = 0) -> Tensor:
     return _reshaped(x, size_list(shape, "the shape"), allowzero)
 
 
-@operator("Reshape")
-def reshape_by_attribute(x: Tensor, *, shape: Sequence[int] = ()) -> Tensor:
+@operator("Reshape", defines_specials=True)
+def reshape_by_attribute(x: Carried, *, shape: Sequence[int] = ()) -> Tensor:
     return _reshaped(x, shape, allowzero=0)
 
 
-@operator("Flatten")
-def flatten(x: Tensor, *, axis: int) -> Tensor:
+@operator("Flatten", defines_specials=True)
+def flatten(x: Carried, *, axis: int) -> Tensor:
     require(-x.rank <= axis <= x.rank, f"axis {axis} is outside [{-x.rank}, {x.rank}]")
     return reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
 
 
-@operator("Squeeze")
-def squeeze_by_attribute(x: Tensor, *, axes: Sequence[int] | None = None) -> Tensor:
+@operator("Squeeze", defines_specials=True)
+def squeeze_by_attribute(x: Carried, *, axes: Sequence[int] | None = None) -> Tensor:
     if axes is None:
         axes = [axis for axis, size in enumerate(x.shape) if size == 1]
     return squeeze(x, *axes)
 
 
-@operator("Squeeze", since=13)
-def squeeze_by_input(x: Tensor, axes: Tensor | None = None) -> Tensor:
+@operator("Squeeze", since=13, defines_specials=True)
+def squeeze_by_input(x: Carried, axes: Axes | None = None) -> Tensor:
     return squeeze_by_attribute(x, axes=None if axes is None else integers_in(axes))
 
 
-@operator("Unsqueeze")
-def unsqueeze_by_attribute(x: Tensor, *, axes: Sequence[int]) -> Tensor:
+@operator("Unsqueeze", defines_specials=True)
+def unsqueeze_by_attribute(x: Carried, *, axes: Sequence[int]) -> Tensor:
     return unsqueeze(x, *axes)
 
 
-@operator("Unsqueeze", since=13)
-def unsqueeze_by_input(x: Tensor, axes: Tensor) -> Tensor:
+@operator("Unsqueeze", since=13, defines_specials=True)
+def unsqueeze_by_input(x: Carried, axes: Axes) -> Tensor:
     require_rank(axes, "axes", 0, 1)
     return unsqueeze(x, *integers_in(axes))
 
 
-@operator("Transpose")
-def permute(x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+@operator("Transpose", defines_specials=True)
+def permute(x: Carried, *, perm: Sequence[int] | None = None) -> Tensor:
     return transpose(x, reversed(range(x.rank)) if perm is None else perm)
 
 
-@operator("Expand")
-def expand(x: Tensor, shape: Tensor) -> Tensor:
+@operator("Expand", defines_specials=True)
+def expand(x: Carried, shape: Steering) -> Tensor:
     return broadcast_to(x, broadcast_shapes(x.shape, size_list(shape, "the shape")))
 
 
@@ -123,24 +125,24 @@ def _tiled(x: Tensor, counts: Sequence[Size]) -> Tensor:
     return reshape(copies, map(product, pairs))
 
 
-@operator("Tile", since=6)
-def tile(x: Tensor, repeats: Tensor) -> Tensor:
+@operator("Tile", since=6, defines_specials=True)
+def tile(x: Carried, repeats: Steering) -> Tensor:
     return _tiled(x, size_list(repeats, "repeats"))
 
 
-@operator("Tile")
-def tile_one_axis(x: Tensor, tiles: Tensor, axis: Tensor) -> Tensor:
+@operator("Tile", defines_specials=True)
+def tile_one_axis(x: Carried, tiles: Steering, axis: Steering) -> Tensor:
     index = normal_axis(int(size_in(convert(axis, INT64), "axis")), x.rank)
     return _tiled(x, with_size((1,) * x.rank, index, size_in(convert(tiles, INT64), "tiles")))
 
 
-@operator("Concat")
-def concatenate(*inputs: Tensor, axis: int = 1) -> Tensor:
+@operator("Concat", defines_specials=True)
+def concatenate(*inputs: Carried, axis: int = 1) -> Tensor:
     return concat(inputs, axis)
 
 
-@operator("DepthToSpace")
-def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+@operator("DepthToSpace", defines_specials=True)
+def depth_to_space(x: Carried, *, blocksize: int, mode: str = "DCR") -> Tensor:
     require_rank(x, "the input", 4)
     require(blocksize > 0, f"blocksize must be positive, and is {blocksize}")
     batch, channels, height, width = x.shape
@@ -157,8 +159,8 @@ def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     return reshape(moved, (batch, depth, height * blocksize, width * blocksize))
 
 
-@operator("SpaceToDepth")
-def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+@operator("SpaceToDepth", defines_specials=True)
+def space_to_depth(x: Carried, *, blocksize: int, mode: str = "DCR") -> Tensor:
     require_rank(x, "the input", 4)
     batch, channels = x.shape[:2]
     rows, columns = (whole_quotient(size, blocksize, "a spatial size") for size in x.shape[2:])

@@ -31,6 +31,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, known, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Steering, SteeringScalar
 from onnx_assay.operators.operands import (
     number,
     require_rank,
@@ -74,7 +75,7 @@ def _with_length(x: Tensor, length: Size) -> Tensor:
 
 @operator("DFT")
 def dft(
-    x: Tensor, length: Tensor | None = None, *, axis: int, inverse: int, onesided: int
+    x: Tensor, length: SteeringScalar | None = None, *, axis: int, inverse: int, onesided: int
 ) -> Tensor:
     _require_signal(x)
     axis = normal_axis(axis, x.rank)
@@ -100,8 +101,8 @@ def dft(
 @operator("DFT", since=20)
 def dft_along_input(
     x: Tensor,
-    length: Tensor | None = None,
-    axis: Tensor | None = None,
+    length: SteeringScalar | None = None,
+    axis: SteeringScalar | None = None,
     *,
     inverse: int,
     onesided: int,
@@ -113,9 +114,9 @@ def dft_along_input(
 @operator("STFT")
 def stft(
     signal: Tensor,
-    step: Tensor,
+    step: Steering,
     window: Tensor | None = None,
-    length: Tensor | None = None,
+    length: Steering | None = None,
     *,
     onesided: int,
 ) -> Tensor:
@@ -144,13 +145,13 @@ def _cosine_window(size: Tensor, periodic: int, code: int, *weights: float) -> T
 
 
 @operator("HannWindow")
-def hann(size: Tensor, *, periodic: int, output_datatype: int) -> Tensor:
+def hann(size: Steering, *, periodic: int, output_datatype: int) -> Tensor:
     return _cosine_window(size, periodic, output_datatype, 0.5, -0.5)
 
 
 @operator("HammingWindow")
 def hamming(
-    size: Tensor,
+    size: Steering,
     *,
     periodic: int,
     output_datatype: int,
@@ -161,7 +162,7 @@ def hamming(
 
 
 @operator("BlackmanWindow")
-def blackman(size: Tensor, *, periodic: int, output_datatype: int) -> Tensor:
+def blackman(size: Steering, *, periodic: int, output_datatype: int) -> Tensor:
     return _cosine_window(size, periodic, output_datatype, 0.42, -0.5, 0.08)
 
 

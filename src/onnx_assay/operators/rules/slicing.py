@@ -34,6 +34,14 @@ from onnx_assay.core.sizes import (
     shape_text,
 )
 from onnx_assay.core.tensor import Operand, Tensor
+from onnx_assay.operators.meanings import (
+    Axes,
+    Carried,
+    Scalar,
+    Steering,
+    SteeringList,
+    SteeringScalar,
+)
 from onnx_assay.operators.operands import (
     along,
     between,
@@ -48,16 +56,20 @@ from onnx_assay.operators.operands import (
 from onnx_assay.operators.registry import Call, operator
 
 
-@operator("Slice")
+@operator("Slice", defines_specials=True)
 def slice_by_attributes(
-    x: Tensor, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None = None
+    x: Carried, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None = None
 ) -> Tensor:
     return _sliced(x, starts, ends, axes, None)
 
 
-@operator("Slice", since=10)
+@operator("Slice", since=10, defines_specials=True)
 def slice_by_inputs(
-    x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
+    x: Carried,
+    starts: SteeringList,
+    ends: SteeringList,
+    axes: Axes | None = None,
+    steps: SteeringList | None = None,
 ) -> Tensor:
     return _sliced(
         x,
@@ -114,10 +126,10 @@ def _split(x: Tensor, axis: int, lengths: Sequence[Size] | None, count: int) -> 
     return split_into(x, axis, lengths)
 
 
-@operator("Split")
+@operator("Split", defines_specials=True)
 def split_equally_or_as_given(
-    x: Tensor,
-    lengths: Tensor | None = None,
+    x: Carried,
+    lengths: Steering | None = None,
     *,
     axis: int = 0,
     split: Sequence[int] | None = None,
@@ -127,9 +139,14 @@ def split_equally_or_as_given(
     return _split(x, axis, given, len(call.outputs))
 
 
-@operator("Split", since=18)
+@operator("Split", since=18, defines_specials=True)
 def split_with_smaller_last(
-    x: Tensor, split: Tensor | None = None, *, axis: int, num_outputs: int | None = None, call: Call
+    x: Carried,
+    split: Steering | None = None,
+    *,
+    axis: int,
+    num_outputs: int | None = None,
+    call: Call,
 ) -> list[Tensor]:
     count = len(call.outputs)
     require((split is None) != (num_outputs is None), "it needs one of split and num_outputs")
@@ -204,9 +221,9 @@ def blank(dtype: DType) -> Tensor:
     return constant("" if dtype is STRING else 0, dtype)
 
 
-@operator("Pad", since=11)
+@operator("Pad", since=11, defines_specials=True)
 def pad_by_inputs(
-    x: Tensor, pads: Tensor, value: Tensor | None = None, axes: Tensor | None = None, *, mode: str
+    x: Carried, pads: Steering, value: Scalar | None = None, axes: Axes | None = None, *, mode: str
 ) -> Tensor:
     unused = value is None or mode != "constant"
     fill = blank(x.dtype) if value is None or unused else scalar(value, "constant_value")
@@ -214,18 +231,18 @@ def pad_by_inputs(
     return _padded(x, size_list(pads, "pads"), which, mode, fill)
 
 
-@operator("Pad", since=2)
-def pad_by_attributes(x: Tensor, *, pads: Sequence[int], mode: str, value: float) -> Tensor:
+@operator("Pad", since=2, defines_specials=True)
+def pad_by_attributes(x: Carried, *, pads: Sequence[int], mode: str, value: float) -> Tensor:
     return _padded(x, pads, range(x.rank), mode, convert(constant(value, FLOAT32), x.dtype))
 
 
-@operator("Pad")
-def pad_by_paddings(x: Tensor, *, paddings: Sequence[int], mode: str, value: float) -> Tensor:
+@operator("Pad", defines_specials=True)
+def pad_by_paddings(x: Carried, *, paddings: Sequence[int], mode: str, value: float) -> Tensor:
     return pad_by_attributes(x, pads=paddings, mode=mode, value=value)
 
 
-@operator("CenterCropPad")
-def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = None) -> Tensor:
+@operator("CenterCropPad", defines_specials=True)
+def center_crop_pad(x: Carried, shape: Steering, *, axes: Sequence[int] | None = None) -> Tensor:
     which = normal_axes(range(x.rank) if axes is None else axes, x.rank)
     require_shape(shape, "shape", len(which))
     gains = [size - x.shape[axis] for size, axis in zip(sizes_in(shape), which, strict=True)]
@@ -234,8 +251,8 @@ def center_crop_pad(x: Tensor, shape: Tensor, *, axes: Sequence[int] | None = No
     return _padded(x, before + after, which, "constant", blank(x.dtype))
 
 
-@operator("Trilu")
-def triangle(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
+@operator("Trilu", defines_specials=True)
+def triangle(x: Tensor, k: SteeringScalar | None = None, *, upper: int) -> Tensor:
     require_least_rank(x, "the input", 2)
     diagonal = iota(x.shape[-1]) - unsqueeze(iota(x.shape[-2]), 1)
     edge = 0 if k is None else scalar(k, "k")

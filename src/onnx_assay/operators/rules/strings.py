@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from onnx_assay.core.primitives import (
     unspecified,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Meaning
 from onnx_assay.operators.operands import chosen, handled, require_rank
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.products import swap_last
@@ -54,7 +55,7 @@ def split_texts(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> tuple[
 
 @operator("StringNormalizer")
 def normalise_texts(
-    x: Tensor,
+    x: Annotated[Tensor, Meaning(compared_with=("stopwords",))],
     *,
     case_change_action: str,
     is_case_sensitive: int,
@@ -107,7 +108,7 @@ def _grams(pool: Sequence[Any], starts: Sequence[int]) -> list[tuple[Any, ...]]:
 
 @operator("TfIdfVectorizer")
 def count_grams(
-    x: Tensor,
+    x: Annotated[Tensor, Meaning(compared_with=("pool_int64s", "pool_strings"))],
     *,
     mode: str,
     min_gram_length: int,

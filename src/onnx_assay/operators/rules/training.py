@@ -21,6 +21,7 @@ from onnx_assay.core.primitives import (
     with_size,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Index
 from onnx_assay.operators.operands import (
     handled,
     require_least_rank,
@@ -39,7 +40,7 @@ _TRAINING = "ai.onnx.preview.training"
 @operator("NegativeLogLikelihoodLoss")
 def likelihood_loss(
     x: Tensor,
-    target: Tensor,
+    target: Index,
     weight: Tensor | None = None,
     *,
     reduction: str,
@@ -65,7 +66,7 @@ def likelihood_loss(
 
 @operator("SoftmaxCrossEntropyLoss", also=likelihood_loss)
 def cross_entropy_loss(
-    scores: Tensor, labels: Tensor, weights: Tensor | None = None, **options: Any
+    scores: Tensor, labels: Index, weights: Tensor | None = None, **options: Any
 ) -> tuple[Tensor, Tensor]:
     logs = log_softmax(scores, axis=1)
     return likelihood_loss(logs, labels, weights, **options), logs
