@@ -24,7 +24,7 @@ from onnx_assay.fuzz.generation.mutations import mutate
 from onnx_assay.fuzz.generation.patterns import PATTERNS
 from onnx_assay.fuzz.generation.recipes import RECIPES
 from onnx_assay.fuzz.generation.signatures import signature
-from onnx_assay.fuzz.generation.unsettled import has_unsettled_form
+from onnx_assay.fuzz.generation.underspecified import has_underspecified_form
 from onnx_assay.fuzz.generation.vetting import Rejected
 
 
@@ -158,8 +158,8 @@ def test_forms_that_the_text_does_not_settle(opset, node, settled, unsettled):
     header = f'<ir_version: 8, opset_import: ["" : {opset}]>'
     text = f"{header} g (float[1,1,4] x) => (float[] y) {{ y = {node} }}"
     inputs = {"x": np.ones((1, 1, 4), np.float32)}
-    assert not has_unsettled_form(models.load(text % settled), inputs)
-    assert has_unsettled_form(models.load(text % unsettled), inputs)
+    assert not has_underspecified_form(models.load(text % settled), inputs)
+    assert has_underspecified_form(models.load(text % unsettled), inputs)
 
 
 def test_operators_and_opset_narrow_every_model():

@@ -15,7 +15,7 @@ from onnx_assay.checks.results import nodes_of
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64
 from onnx_assay.diagnosis import diagnose, reproducer_files
 from onnx_assay.fuzz.generation import Generated
-from onnx_assay.fuzz.generation.unsettled import has_unsettled_form
+from onnx_assay.fuzz.generation.underspecified import has_underspecified_form
 from onnx_assay.inputs import Trial
 from onnx_assay.models import Model
 from onnx_assay.operators import plan_of
@@ -116,4 +116,4 @@ def passes_checker(model: onnx.ModelProto) -> bool:
 
 def _is_beyond_dispute(model: Model, inputs: Mapping[str, Any]) -> bool:
     """The rules accept a little more than the text promises, and shrinking must not go there."""
-    return passes_checker(model.proto) and not has_unsettled_form(model, inputs)
+    return passes_checker(model.proto) and not has_underspecified_form(model, inputs)

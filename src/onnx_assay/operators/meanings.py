@@ -54,6 +54,8 @@ class Meaning:
 
 
 PLAIN = Meaning()
+NEGATIVES_CAME = 11
+"""The opset that let axes and indices count from the end."""
 
 Carried: TypeAlias = Annotated[Tensor, Meaning(passed_on=True)]
 Compared: TypeAlias = Annotated[Tensor, Meaning(compared=True)]
@@ -66,7 +68,7 @@ Steering: TypeAlias = Annotated[Tensor, Meaning(Role.STEERING)]
 Scalar: TypeAlias = Annotated[Tensor, Meaning(ranks=(0,))]
 SteeringScalar: TypeAlias = Annotated[Steering, Meaning(ranks=(0,))]
 SteeringList: TypeAlias = Annotated[Steering, Meaning(ranks=(1,))]
-Axes: TypeAlias = Annotated[SteeringList, Meaning(negative_since=11)]
+Axes: TypeAlias = Annotated[SteeringList, Meaning(negative_since=NEGATIVES_CAME)]
 Probability: TypeAlias = Annotated[Tensor, Meaning(bounds=(0, math.nextafter(1, 2)))]
 Scale: TypeAlias = Annotated[Tensor, Meaning(bounds=(math.ulp(0), math.inf))]
 

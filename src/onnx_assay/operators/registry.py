@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypedDict, TypeVar, Unpack
 import onnx
 
 from onnx_assay.core.tensor import Tensor, Value
+from onnx_assay.operators.forms import FormTest
 from onnx_assay.operators.meanings import PLAIN, Meaning, bare, meaning_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -54,6 +55,8 @@ class Rule:
     """The standard, or IEEE 754 through it, says what it does with NaN and infinity."""
     quantised: bool = False
     """It makes or reads integer codes that stand for real numbers."""
+    underspecified: FormTest | None = None
+    """Tells the forms that it accepts although the text does not promise them."""
 
     @cached_property
     def _operands(self) -> list[inspect.Parameter]:
@@ -96,6 +99,7 @@ class Traits(TypedDict, total=False):
     random: bool
     defines_specials: bool
     quantised: bool
+    underspecified: FormTest | None
 
 
 RULES: dict[tuple[str, str], dict[int, Rule]] = defaultdict(dict)

@@ -15,7 +15,7 @@ from onnx_assay.core.reading import Reading, compute
 from onnx_assay.core.rounding import Drawn, Unordered
 from onnx_assay.core.tensor import Array, Maybe, Tensor, TensorList, Value
 from onnx_assay.fuzz.generation.signatures import Signature, signature
-from onnx_assay.fuzz.generation.unsettled import is_unsettled
+from onnx_assay.fuzz.generation.underspecified import is_underspecified
 from onnx_assay.models import Model, onnx_type
 from onnx_assay.operators import Plan, Scope, Step, Walk
 from onnx_assay.operators.plan import plan_graph, plan_node
@@ -72,7 +72,7 @@ def results_of(node: NodeProto, values: dict[str, Value], opset: int) -> dict[st
         noisy = _run(step, operands, scope, NoisyReading(QUICK, Tolerance()))
         if any(_is_open(tensor) for value in noisy.values() for tensor in tensors_in(value)):
             raise Rejected("the standard leaves its result open")
-    if is_unsettled(step, operands):
+    if is_underspecified(step, operands):
         raise Rejected("the standard's text does not settle it")
     results = {name: _stored(value) for name, value in results.items()}
     if not step.bodies:

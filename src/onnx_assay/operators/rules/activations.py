@@ -31,6 +31,10 @@ from onnx_assay.core.primitives import (
     unspecified,
 )
 from onnx_assay.core.tensor import Operand, Tensor
+from onnx_assay.operators.forms import (
+    doubles_with_a_decimal_default,
+    on_doubles,
+)
 from onnx_assay.operators.operands import (
     along,
     between,
@@ -60,7 +64,7 @@ def _leaky(x: Tensor, slope: Operand) -> Tensor:
     return maximum(x, 0) + minimum(x, 0) * slope
 
 
-@operator("LeakyRelu")
+@operator("LeakyRelu", underspecified=doubles_with_a_decimal_default)
 def leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
     return _leaky(x, alpha)
 
@@ -91,7 +95,7 @@ def elu(x: Tensor, *, alpha: float) -> Tensor:
     return maximum(x, 0) + scaled(_exp_less_one(minimum(x, 0)), alpha)
 
 
-@operator("Selu")
+@operator("Selu", underspecified=doubles_with_a_decimal_default)
 def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
     return elu(x, alpha=alpha) * gamma
 
@@ -102,12 +106,12 @@ def celu(x: Tensor, *, alpha: float) -> Tensor:
     return maximum(x, 0) + _exp_less_one(minimum(x, 0) / alpha) * alpha
 
 
-@operator("HardSigmoid")
+@operator("HardSigmoid", underspecified=doubles_with_a_decimal_default)
 def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
     return between(x * alpha + beta, 0, 1)
 
 
-@operator("HardSwish")
+@operator("HardSwish", underspecified=on_doubles)
 def hard_swish(x: Tensor) -> Tensor:
     return x * hard_sigmoid(x, alpha=1 / 6, beta=0.5)
 
@@ -133,7 +137,7 @@ def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return x * logistic(scaled(x, alpha))
 
 
-@operator("Gelu")
+@operator("Gelu", underspecified=on_doubles)
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     handled("approximate", approximate, "none", "tanh")
     if approximate == "none":
@@ -147,7 +151,7 @@ def swish_gate(gate: Tensor, value: Tensor, *, alpha: float) -> Tensor:
     return swish(gate, alpha=alpha) * value
 
 
-@operator("GeGLU")
+@operator("GeGLU", underspecified=on_doubles)
 def gelu_gate(gate: Tensor, value: Tensor, *, approximate: str) -> Tensor:
     require_shape(value, "B", *gate.shape)
     return gelu(gate, approximate=approximate) * value

@@ -48,6 +48,10 @@ from onnx_assay.core.primitives import (
     tanh,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import (
+    Form,
+    FormTest,
+)
 from onnx_assay.operators.meanings import PLAIN, Carried, Compared, Meaning, Scalar
 from onnx_assay.operators.operands import (
     chosen,
@@ -66,12 +70,13 @@ def _binary(
     meaning: Meaning = PLAIN,
     *,
     defines_specials: bool = True,
+    underspecified: FormTest | None = None,
 ) -> None:
-    @operator(name, since=7, defines_specials=defines_specials)
+    @operator(name, since=7, defines_specials=defines_specials, underspecified=underspecified)
     def rule(a: Annotated[Tensor, meaning], b: Annotated[Tensor, meaning]) -> Tensor:
         return primitive(a, b)
 
-    @operator(name, defines_specials=defines_specials)
+    @operator(name, defines_specials=defines_specials, underspecified=underspecified)
     def rule_with_stated_broadcast(
         a: Annotated[Tensor, meaning],
         b: Annotated[Tensor, meaning],
@@ -103,11 +108,15 @@ def _power(base: Tensor, exponent: Tensor) -> Tensor:
     return power(base, convert(exponent, base.dtype))
 
 
+def _inverts_an_integer(form: Form) -> bool:
+    return form.operands[0].dtype.is_integer and bool((form.operands[1].data < 0).any())
+
+
 _binary("Add", lambda a, b: a + b)
 _binary("Sub", lambda a, b: a - b)
 _binary("Mul", lambda a, b: a * b)
 _binary("Div", lambda a, b: a / b)
-_binary("Pow", _power, defines_specials=False)
+_binary("Pow", _power, defines_specials=False, underspecified=_inverts_an_integer)
 _binary("Equal", equal, Meaning(compared=True))
 _binary("Less", lambda a, b: a < b, Meaning(compared=True))
 _binary("Greater", lambda a, b: a > b, Meaning(compared=True))
@@ -235,14 +244,20 @@ def average(*inputs: Tensor, call: Call) -> Tensor:
     return total(*inputs, call=call) / len(inputs)
 
 
-@operator("Clip", since=11)
+def _bounds_cross_too_early(form: Form) -> bool:
+    """Opset 13 is the first to say what a min above the max gives."""
+    low, high = form.either(1, "min"), form.either(2, "max")
+    return form.opset < 13 and low is not None and high is not None and low > high
+
+
+@operator("Clip", since=11, underspecified=_bounds_cross_too_early)
 def clip(x: Tensor, low: Scalar | None = None, high: Scalar | None = None) -> Tensor:
     y = x if low is None else maximum(x, scalar(low, "min"))
     y = y if high is None else minimum(y, scalar(high, "max"))
     return y
 
 
-@operator("Clip")
+@operator("Clip", underspecified=_bounds_cross_too_early)
 def clip_by_attributes(x: Tensor, *, min: float | None = None, max: float | None = None) -> Tensor:
     low, high = (None if bound is None else constant(bound, x.dtype) for bound in (min, max))
     return clip(x, low, high)

@@ -29,6 +29,9 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, larger
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import (
+    on_doubles,
+)
 from onnx_assay.operators.meanings import Index
 from onnx_assay.operators.operands import (
     along,
@@ -106,7 +109,7 @@ def _bias(mask: Tensor | None, allowed: Sequence[Tensor], scores: Tensor) -> Ten
     return reduce(lambda a, b: a + b, parts) if parts else None
 
 
-@operator("Attention")
+@operator("Attention", underspecified=on_doubles)
 def attention(
     q: Tensor,
     k: Tensor,

@@ -16,6 +16,7 @@ from onnx_assay.core.sizes import (
     shape_text,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import Form
 from onnx_assay.operators.operands import along, handled, require_shape
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.products import biased
@@ -100,7 +101,29 @@ def with_channel_bias(y: Tensor, bias: Tensor | None, terms: Size) -> Tensor:
     return biased(y, along(bias, 1, y.rank), terms)
 
 
-@operator("Conv")
+def _spans(form: Form, weights: int) -> list[tuple[int, int]]:
+    """The kernel's span and stride on each spatial axis."""
+    kernel = form.attributes.get("kernel_shape") or form.operands[weights].data.shape[2:]
+    strides, gaps = (form.attributes.get(x) or [1] * len(kernel) for x in ("strides", "dilations"))
+    return [((n - 1) * gap + 1, s) for n, gap, s in zip(kernel, gaps, strides, strict=True)]
+
+
+def same_padding_is_negative(form: Form, weights: int = 1) -> bool:
+    """The text's formula crops there, and every framework pads by 0."""
+    axes = zip(form.operands[0].data.shape[2:], _spans(form, weights), strict=True)
+    return form.attributes.get("auto_pad", "").startswith("SAME") and any(
+        span <= (size - 1) % stride for size, (span, stride) in axes
+    )
+
+
+def _same_padding_is_unclear(form: Form) -> bool:
+    """It would be negative, or the text is that of opset 1, which swaps the two sides."""
+    return form.attributes["auto_pad"].startswith("SAME") and (
+        form.opset < 11 or any(span < stride for span, stride in _spans(form, 1))
+    )
+
+
+@operator("Conv", underspecified=same_padding_is_negative)
 def conv(
     x: Tensor,
     w: Tensor,
@@ -129,7 +152,7 @@ def conv(
     return with_channel_bias(y, bias, product(w.shape[1:]))
 
 
-@operator("ConvTranspose")
+@operator("ConvTranspose", underspecified=_same_padding_is_unclear)
 def conv_transpose(
     x: Tensor,
     w: Tensor,

@@ -29,7 +29,15 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, every, known, larger, product, same_shape
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Cache, Carried, Index, Length, Meaning, Steering
+from onnx_assay.operators.meanings import (
+    NEGATIVES_CAME,
+    Cache,
+    Carried,
+    Index,
+    Length,
+    Meaning,
+    Steering,
+)
 from onnx_assay.operators.operands import (
     along,
     flat,
@@ -45,8 +53,8 @@ from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.arithmetic import floored_remainder
 from onnx_assay.operators.rules.slicing import blank
 
-_Index: TypeAlias = Annotated[Index, Meaning(negative_since=11)]
-_Class: TypeAlias = Annotated[Tensor, Meaning(negative_since=11)]
+_Index: TypeAlias = Annotated[Index, Meaning(negative_since=NEGATIVES_CAME)]
+_Class: TypeAlias = Annotated[Tensor, Meaning(negative_since=NEGATIVES_CAME)]
 
 
 @operator("Gather", defines_specials=True)

@@ -23,6 +23,10 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.models import element_type
+from onnx_assay.operators.forms import (
+    Form,
+    doubles_with_a_decimal_default,
+)
 from onnx_assay.operators.operands import (
     along,
     flat,
@@ -117,7 +121,7 @@ def batch_norm_by_outputs(
     return [reshape(y, x.shape), *(reshape(item, x.shape[1:]) for item in rest)]
 
 
-@operator("InstanceNormalization")
+@operator("InstanceNormalization", underspecified=doubles_with_a_decimal_default)
 def instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
     require_least_rank(x, "the input", 3)
     wide = widened(x)
@@ -192,7 +196,12 @@ def rms_norm(
     return [y, convert(1 / root, element_type(stash_type))] if is_named(call, 1) else [y]
 
 
-@operator("MeanVarianceNormalization")
+def _fails_the_checker(form: Form) -> bool:
+    """ONNX infers its type from its function body, which needs float32 and explicit axes."""
+    return form.operands[0].dtype is not FLOAT32 or "axes" not in form.written
+
+
+@operator("MeanVarianceNormalization", underspecified=_fails_the_checker)
 def mean_variance_norm(
     x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9, call: Call
 ) -> Tensor:
@@ -215,7 +224,7 @@ def lp_norm(x: Tensor, *, axis: int, p: int) -> Tensor:
     return convert(wide / select(equal(norm, 0), 1, norm), x.dtype)
 
 
-@operator("LRN")
+@operator("LRN", underspecified=doubles_with_a_decimal_default)
 def local_response_norm(x: Tensor, *, size: int, alpha: float, beta: float, bias: float) -> Tensor:
     require_least_rank(x, "the input", 3)
     require(size > 0, f"size must be positive, and is {size}")

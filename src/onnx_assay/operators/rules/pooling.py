@@ -44,7 +44,12 @@ from onnx_assay.operators.operands import (
     widened,
 )
 from onnx_assay.operators.registry import Call, operator
-from onnx_assay.operators.rules.convolutions import Integers, Window, window_over
+from onnx_assay.operators.rules.convolutions import (
+    Integers,
+    Window,
+    same_padding_is_negative,
+    window_over,
+)
 from onnx_assay.operators.rules.reductions import mean, summed
 from onnx_assay.operators.rules.slicing import pad_or_crop
 
@@ -90,7 +95,7 @@ def _pooling(x: Tensor, kernel: Sequence[int], ceil_mode: int, **placement: Any)
     return _Pooling(window, overhang)
 
 
-@operator("MaxPool")
+@operator("MaxPool", underspecified=same_padding_is_negative)
 def max_pool(
     x: Tensor,
     *,
@@ -128,7 +133,7 @@ def max_pool(
     return [pooling.left_open(y, x) for y in results]
 
 
-@operator("AveragePool")
+@operator("AveragePool", underspecified=same_padding_is_negative)
 def average_pool(
     x: Tensor,
     *,
@@ -175,7 +180,7 @@ def _p_norm(x: Tensor, p: float, add_up: Callable[[Tensor], Tensor]) -> Tensor:
     return convert(power(add_up(power(absolute(wide), p)), 1 / p), x.dtype)
 
 
-@operator("LpPool")
+@operator("LpPool", underspecified=same_padding_is_negative)
 def lp_pool(
     x: Tensor,
     *,

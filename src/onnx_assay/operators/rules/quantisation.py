@@ -1,6 +1,7 @@
 """Linear quantisation, and the products of quantised tensors."""
 
-from typing import Any, cast
+from functools import partial
+from typing import Annotated, Any, TypeAlias, cast
 
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT8
 from onnx_assay.core.primitives import (
@@ -25,7 +26,10 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import ceil_quotient, known, product
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Scale
+from onnx_assay.operators.forms import (
+    Form,
+)
+from onnx_assay.operators.meanings import Meaning, Scale
 from onnx_assay.operators.operands import (
     along,
     between,
@@ -38,8 +42,16 @@ from onnx_assay.operators.operands import (
 )
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.casting import to_float
-from onnx_assay.operators.rules.convolutions import conv, with_channel_bias
+from onnx_assay.operators.rules.convolutions import (
+    conv,
+    same_padding_is_negative,
+    with_channel_bias,
+)
 from onnx_assay.operators.rules.products import matmul
+
+# For the products: one number, or one for each row, column or channel.
+_Zero: TypeAlias = Annotated[Tensor, Meaning(ranks=(0, 1))]
+_Scale: TypeAlias = Annotated[Scale, Meaning(ranks=(0, 1))]
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
@@ -131,7 +143,12 @@ def range_with_zero(x: Tensor) -> tuple[Tensor, Tensor]:
     return low, maximum(reduce_max(x, range(x.rank)), 0) - low
 
 
-@operator("DynamicQuantizeLinear", quantised=True)
+def _has_no_range(form: Form) -> bool:
+    """The text's scale is then 0."""
+    return not form.operands[0].data.any()
+
+
+@operator("DynamicQuantizeLinear", quantised=True, underspecified=_has_no_range)
 def quantise_dynamically(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, span = range_with_zero(x)
     scale = rounded(select(equal(span, 0), 1, rounded(span) / 255))
@@ -157,7 +174,7 @@ def _by_column(parameter: Tensor | None, b: Tensor) -> Tensor | None:
 
 @operator("MatMulInteger", quantised=True)
 def matmul_integer(
-    a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+    a: Tensor, b: Tensor, a_zero: _Zero | None = None, b_zero: _Zero | None = None
 ) -> Tensor:
     return matmul(centred(a, _by_row(a_zero, a)), centred(b, _by_column(b_zero, b)))
 
@@ -178,13 +195,13 @@ def _single(parameter: Tensor) -> Tensor:
 @operator("QLinearMatMul", quantised=True)
 def matmul_quantised(
     a: Tensor,
-    a_scale: Tensor,
-    a_zero: Tensor,
+    a_scale: _Scale,
+    a_zero: _Zero,
     b: Tensor,
-    b_scale: Tensor,
-    b_zero: Tensor,
-    y_scale: Tensor,
-    y_zero: Tensor,
+    b_scale: _Scale,
+    b_zero: _Zero,
+    y_scale: _Scale,
+    y_zero: _Zero,
 ) -> Tensor:
     sums = matmul_integer(a, b, a_zero, b_zero)
     rows, columns = _by_row(_single(a_scale), a), _by_column(_single(b_scale), b)
@@ -192,12 +209,12 @@ def matmul_quantised(
     return requantised(sums, factor, scalar(y_scale, "y_scale"), scalar(y_zero, "y_zero_point"))
 
 
-@operator("ConvInteger", also=conv, quantised=True)
+@operator("ConvInteger", also=conv, quantised=True, underspecified=same_padding_is_negative)
 def conv_integer(
     x: Tensor,
     w: Tensor,
-    x_zero: Tensor | None = None,
-    w_zero: Tensor | None = None,
+    x_zero: _Zero | None = None,
+    w_zero: _Zero | None = None,
     **placement: Any,
 ) -> Tensor:
     levels = centred(x, None if x_zero is None else scalar(x_zero, "x_zero_point"))
@@ -206,16 +223,21 @@ def conv_integer(
     )
 
 
-@operator("QLinearConv", also=conv, quantised=True)
+@operator(
+    "QLinearConv",
+    also=conv,
+    quantised=True,
+    underspecified=partial(same_padding_is_negative, weights=3),
+)
 def conv_quantised(
     x: Tensor,
-    x_scale: Tensor,
-    x_zero: Tensor,
+    x_scale: _Scale,
+    x_zero: _Zero,
     w: Tensor,
-    w_scale: Tensor,
-    w_zero: Tensor,
-    y_scale: Tensor,
-    y_zero: Tensor,
+    w_scale: _Scale,
+    w_zero: _Zero,
+    y_scale: _Scale,
+    y_zero: _Zero,
     bias: Tensor | None = None,
     **placement: Any,
 ) -> Tensor:

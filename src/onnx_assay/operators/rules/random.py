@@ -146,7 +146,7 @@ def dropout(
     return branch(scalar(training_mode, "training_mode"), training, lambda: kept)
 
 
-@operator("Dropout", random=True)
+@operator("Dropout", random=True, underspecified=lambda form: not 0 <= form.attributes["ratio"] < 1)
 def dropout_by_attributes(
     x: Tensor, *, ratio: float, is_test: int = 1, call: Call
 ) -> Sequence[Tensor]:

@@ -19,6 +19,9 @@ from onnx_assay.core.primitives import (
     unsqueeze,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import (
+    Form,
+)
 from onnx_assay.operators.meanings import Cache, Length
 from onnx_assay.operators.operands import (
     between,
@@ -145,7 +148,18 @@ def _one_pass(
     return [flip(y, 0) if backwards else y, *final]
 
 
-@operator("RNN", also=recur)
+def _has_padded_steps(form: Form) -> bool:
+    """The text does not say what Y holds past a sequence's end."""
+    steps = form.operands[0].data.shape[form.attributes.get("layout", 0)]
+    return 4 in form.operands and bool((form.operands[4].data < steps).any())
+
+
+def _has_padded_steps_or_clips(form: Form) -> bool:
+    """Nor does it say whether `clip` bounds the cell."""
+    return _has_padded_steps(form) or "clip" in form.attributes
+
+
+@operator("RNN", also=recur, underspecified=_has_padded_steps)
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -162,7 +176,7 @@ def rnn(
     return recur(cell_of, 1, ["Tanh"], [x, w, r, b, lengths], [initial_h], **options)
 
 
-@operator("GRU", also=recur)
+@operator("GRU", also=recur, underspecified=_has_padded_steps)
 def gru(
     x: Tensor,
     w: Tensor,
@@ -191,7 +205,7 @@ def gru(
     return recur(cell_of, 3, ["Sigmoid", "Tanh"], [x, w, r, b, lengths], [initial_h], **options)
 
 
-@operator("LSTM", also=recur)
+@operator("LSTM", also=recur, underspecified=_has_padded_steps_or_clips)
 def lstm(
     x: Tensor,
     w: Tensor,

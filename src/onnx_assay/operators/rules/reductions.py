@@ -44,6 +44,9 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, known, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import (
+    Form,
+)
 from onnx_assay.operators.meanings import Axes, Steering, SteeringScalar
 from onnx_assay.operators.operands import (
     between,
@@ -93,17 +96,22 @@ def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
     return convert(log(summed(exp(widened(x - peak)), axes)), x.dtype) + peak
 
 
+def _names_an_axis_twice(form: Form) -> bool:
+    axes = form.either(1, "axes") or ()
+    return len({axis % max(form.operands[0].rank, 1) for axis in axes}) < len(axes)
+
+
 def _reduction(name: str, combine: _Reduction, axes_input_since: int = 18) -> None:
     def reduced(x: Tensor, axes: Sequence[int], keepdims: int) -> Tensor:
         distinct = sorted({normal_axis(axis, x.rank) for axis in axes})
         y = combine(x, distinct)
         return y if keepdims else squeeze(y, *distinct)
 
-    @operator(name)
+    @operator(name, underspecified=_names_an_axis_twice)
     def by_attribute(x: Tensor, *, keepdims: int, axes: Sequence[int] = ()) -> Tensor:
         return reduced(x, axes or range(x.rank), keepdims)
 
-    @operator(name, since=axes_input_since)
+    @operator(name, since=axes_input_since, underspecified=_names_an_axis_twice)
     def by_input(
         x: Tensor, axes: Axes | None = None, *, keepdims: int, noop_with_empty_axes: int
     ) -> Tensor:

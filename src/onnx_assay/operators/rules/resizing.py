@@ -32,6 +32,9 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import Size, every, known, shape_text
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.models import onnx_type
+from onnx_assay.operators.forms import (
+    Form,
+)
 from onnx_assay.operators.meanings import Steering
 from onnx_assay.operators.operands import (
     along,
@@ -258,7 +261,17 @@ def _floats(x: Tensor | None, name: str) -> list[float]:
     return [float(value) for value in numbers(x).astype(x.dtype.storage)]
 
 
-@operator("Resize", since=11, also=_resized)
+def _has_no_coordinates(form: Form) -> bool:
+    """Before opset 11 the text gives the result's size, and not where its samples lie."""
+    if form.opset >= 11:
+        return False
+    scales = form.either(1, "scales") or [
+        form.attributes[f"{x}_scale"] for x in ("height", "width")
+    ]
+    return form.attributes.get("mode") != "nearest" or any(scale % 1 for scale in scales)
+
+
+@operator("Resize", since=11, also=_resized, underspecified=_has_no_coordinates)
 def resize(
     x: Tensor,
     roi: Steering | None = None,
@@ -272,7 +285,7 @@ def resize(
     return _resized(x, region, _floats(scales, "scales"), wanted, **options)
 
 
-@operator("Resize")
+@operator("Resize", underspecified=_has_no_coordinates)
 def resize_by_scales(x: Tensor, scales: Steering, *, mode: str) -> Tensor:
     factors = _floats(scales, "scales")
     y = _resized(x, [], factors, [], mode=mode)
@@ -287,18 +300,18 @@ def resize_by_scales(x: Tensor, scales: Steering, *, mode: str) -> Tensor:
     return unspecified(y, ~equal(y, other))
 
 
-@operator("Upsample", since=7)
+@operator("Upsample", since=7, underspecified=_has_no_coordinates)
 def upsample_by_attribute(x: Tensor, *, scales: Sequence[float], mode: str) -> Tensor:
     require(all(scale >= 1 for scale in scales), f"scales must be at least 1, not {list(scales)}")
     return _resized(x, [], scales, [], mode=mode)
 
 
-@operator("Upsample", since=9)
+@operator("Upsample", since=9, underspecified=_has_no_coordinates)
 def upsample(x: Tensor, scales: Steering, *, mode: str) -> Tensor:
     return upsample_by_attribute(x, scales=_floats(scales, "scales"), mode=mode)
 
 
-@operator("Upsample")
+@operator("Upsample", underspecified=_has_no_coordinates)
 def upsample_image(x: Tensor, *, height_scale: float, width_scale: float, mode: str) -> Tensor:
     mode = chosen("mode", mode, {"nearest": "nearest", "bilinear": "linear"})
     return upsample_by_attribute(x, scales=[1.0, 1.0, height_scale, width_scale], mode=mode)

@@ -31,6 +31,9 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, known, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import (
+    always,
+)
 from onnx_assay.operators.meanings import Steering, SteeringScalar
 from onnx_assay.operators.operands import (
     number,
@@ -166,7 +169,7 @@ def blackman(size: Steering, *, periodic: int, output_datatype: int) -> Tensor:
     return _cosine_window(size, periodic, output_datatype, 0.42, -0.5, 0.08)
 
 
-@operator("MelWeightMatrix")
+@operator("MelWeightMatrix", underspecified=always)
 def mel_weights(
     bands: Tensor,
     length: Tensor,

@@ -34,6 +34,9 @@ from onnx_assay.core.sizes import (
     shape_text,
 )
 from onnx_assay.core.tensor import Operand, Tensor
+from onnx_assay.operators.forms import (
+    Form,
+)
 from onnx_assay.operators.meanings import (
     Axes,
     Carried,
@@ -221,7 +224,14 @@ def blank(dtype: DType) -> Tensor:
     return constant("" if dtype is STRING else 0, dtype)
 
 
-@operator("Pad", since=11, defines_specials=True)
+def _copies_from_too_little(form: Form) -> bool:
+    """The text does not say whether cropping comes first, or what nothing is padded with."""
+    pads = form.either(1, "pads") or form.attributes.get("paddings", ())
+    is_short = min(pads, default=0) < 0 or not form.operands[0].data.size
+    return form.attributes["mode"] != "constant" and is_short
+
+
+@operator("Pad", since=11, defines_specials=True, underspecified=_copies_from_too_little)
 def pad_by_inputs(
     x: Carried, pads: Steering, value: Scalar | None = None, axes: Axes | None = None, *, mode: str
 ) -> Tensor:
@@ -231,12 +241,12 @@ def pad_by_inputs(
     return _padded(x, size_list(pads, "pads"), which, mode, fill)
 
 
-@operator("Pad", since=2, defines_specials=True)
+@operator("Pad", since=2, defines_specials=True, underspecified=_copies_from_too_little)
 def pad_by_attributes(x: Carried, *, pads: Sequence[int], mode: str, value: float) -> Tensor:
     return _padded(x, pads, range(x.rank), mode, convert(constant(value, FLOAT32), x.dtype))
 
 
-@operator("Pad", defines_specials=True)
+@operator("Pad", defines_specials=True, underspecified=_copies_from_too_little)
 def pad_by_paddings(x: Carried, *, paddings: Sequence[int], mode: str, value: float) -> Tensor:
     return pad_by_attributes(x, pads=paddings, mode=mode, value=value)
 

@@ -24,6 +24,9 @@ from onnx_assay.core.primitives import (
     unspecified,
 )
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.forms import (
+    always,
+)
 from onnx_assay.operators.meanings import Meaning
 from onnx_assay.operators.operands import chosen, handled, require_rank
 from onnx_assay.operators.registry import operator
@@ -150,7 +153,7 @@ def count_grams(
     return reshape(swap_last(y), (*x.shape[:-1], width))
 
 
-@operator("ImageDecoder")
+@operator("ImageDecoder", underspecified=always)
 def decode_image(stream: Tensor, *, pixel_format: str) -> Tensor:
     mode = chosen("pixel_format", pixel_format, {"RGB": "RGB", "BGR": "RGB", "Grayscale": "L"})
     require_rank(stream, "the stream", 1)
