@@ -12,6 +12,7 @@ from onnx_assay.core.dtypes import STRING
 from onnx_assay.core.errors import InputError, OptionError
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitives.indexing import IndexViolation
+from onnx_assay.inputs.categories import categorised
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Order, Recipe, Tame, tensor
 from onnx_assay.inputs.roles import Flow, Role
@@ -66,11 +67,20 @@ class Maker:
             order = replace(self.orders[slot.name], sizes=max(others, key=len, default=()))
             if order.use.role is Role.LENGTH:
                 order = replace(order, sizes=order.sizes[1:2])
-            seeds = self._wishes.seed, draft.draw, zlib.crc32(slot.name.encode())
-            inputs[slot.name] = self._value(
-                slot, slot.type, order, draft, np.random.default_rng(seeds)
-            )
-        return {name: inputs[name] for name in self.flow.plan.inputs if name in inputs}
+            inputs[slot.name] = self._value(slot, slot.type, order, draft, self._rng(slot, draft))
+        inputs = {name: inputs[name] for name in self.flow.plan.inputs if name in inputs}
+        for slot in self.free():
+            name, lists = slot.name, self.orders[slot.name].use.categories
+            if lists and name not in draft.fills and isinstance(inputs[name], np.ndarray):
+                inputs[name] = categorised(
+                    self.flow.plan, inputs, name, lists, self._rng(slot, draft)
+                )
+        return inputs
+
+    def _rng(self, slot: Slot, draft: Draft) -> np.random.Generator:
+        return np.random.default_rng(
+            (self._wishes.seed, draft.draw, zlib.crc32(slot.name.encode()))
+        )
 
     def _value(
         self, slot: Slot, kind: onnx.TypeProto, order: Order, draft: Draft, rng: np.random.Generator
@@ -86,7 +96,7 @@ class Maker:
             texts = element_type(kind.map_type.key_type) is STRING
             marks = [mark for mark in order.use.landmarks if isinstance(mark, str) == texts]
             keys = marks[:8] or (("a", "b", "c") if texts else (0, 1, 2))
-            plain = replace(order, use=replace(order.use, landmarks=()))
+            plain = replace(order, use=replace(order.use, landmarks=(), keys=()))
             return {
                 key: tensor(slot.dtype, (), plain, draft.recipe, draft.tame, rng) for key in keys
             }

@@ -1,6 +1,7 @@
 """Values for one tensor. Each recipe is after another kind of defect."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 
@@ -9,8 +10,7 @@ from numpy.random import Generator
 
 from onnx_assay.core.dtypes import BOOL, STRING, Data, DType, Kind
 from onnx_assay.inputs.roles import Role, Use
-
-_WORDS = ("the", "Quick", "fox", "a b", "", "12", "-0.5", "naïve", "DOG")
+from onnx_assay.inputs.texts import texts
 
 
 class Recipe(Enum):
@@ -24,6 +24,17 @@ class Recipe(Enum):
     NEGATIVE = "negative values"
     EXTREME = "extreme values"
     SPECIAL = "NaN and infinity"
+    LEFT_PADDED = "masks padded on the left"
+    HOLES = "masks with holes"
+    EMPTY_ROW = "a row that is all padding"
+    NEGATIVE_INDICES = "negative indices"
+    OFFSET = "values far from zero"
+    HUGE = "huge values"
+
+
+_PADDINGS = (Recipe.LEFT_PADDED, Recipe.HOLES, Recipe.EMPTY_ROW)
+# Integers that these are not aimed at stay random.
+_AIMED = (*_PADDINGS, Recipe.NEGATIVE_INDICES, Recipe.OFFSET, Recipe.HUGE)
 
 
 class Tame(IntEnum):
@@ -55,12 +66,13 @@ def tensor(
     if 0 in shape:  # Its other axes may be of any length.
         return np.empty(shape, dtype.numpy)
     if dtype is STRING:
-        known = [mark for mark in order.use.landmarks if isinstance(mark, str)]
-        words = ["1", "2", "-3"] if tame else [*known, *(_WORDS[:1] if known else _WORDS)]
-        return np.array(np.array(words, object)[rng.integers(len(words), size=shape)], object)
+        return _strings(shape, order.use, tame, rng)
     if order.range is not None:
         values = _within(dtype, shape, order.range, recipe, rng)
-    elif role is Role.MASK:
+        if dtype.is_integer:
+            low, high = order.range
+            values = _with_marks(values, [x for x in _whole(order.use) if low <= x < high], rng)
+    elif role is Role.MASK or (dtype is BOOL and shape and recipe in _PADDINGS):
         values = _mask(shape, recipe, tame, rng)
     elif dtype is BOOL:
         values = _bools(shape, recipe, rng)
@@ -70,13 +82,54 @@ def tensor(
         longest = max(order.sizes, default=4)
         values = rng.integers(1, longest + 1, shape)
         values.flat[:1] = longest
+        if recipe is Recipe.EMPTY_ROW and not tame:
+            values.flat[-1:] = 0
     elif order.bound is not None or role is Role.INDEX:
-        values = _indices(shape, min(order.bound or 2, int(dtype.highest) + 1), recipe, tame, rng)
+        values = _indices(dtype, shape, order, recipe, tame, rng)
     elif dtype.is_integer:
-        values = _integers(dtype, shape, order.use, recipe, tame, rng)
+        plain = Recipe.RANDOM if recipe in _AIMED else recipe
+        values = _integers(dtype, shape, order.use, plain, tame, rng)
     else:
         values = _floats(dtype, shape, order.use, recipe, tame, rng)
+        if order.use.bounds is not None:
+            values = _kept_within(dtype, values, order.use.bounds, rng)
     return _cast(np.asarray(values), dtype)
+
+
+def _strings(shape: tuple[int, ...], use: Use, tame: Tame, rng: Generator) -> Data:
+    """Held back, they are the keys that a node lists, and then numerals, which a Cast accepts."""
+    if not tame:
+        return np.array(texts(use, math.prod(shape), rng), object).reshape(shape)
+    keys = [key for key in use.keys if isinstance(key, str) and tame is Tame.NO_ZEROS]
+    words = np.array(keys or ["1", "2", "-3"], object)
+    return np.array(words[rng.integers(len(words), size=shape)], object)
+
+
+def _whole(use: Use) -> list[int]:
+    return [int(mark) for mark in use.landmarks if not isinstance(mark, str) and abs(mark) < 2**62]
+
+
+def _with_marks(values: Data, marks: Sequence[int], rng: Generator) -> Data:
+    """With up to half of the elements replaced, each by another mark that they do not yet hold."""
+    values = np.array(values)
+    marks = np.setdiff1d(marks, values).tolist() if marks else []
+    count = min(len(marks), (values.size + int(rng.integers(2))) // 2 if marks else 0)
+    if count:
+        # The least and the greatest value go last, since they are the ends of a table.
+        places = rng.permutation(values.size)
+        at_an_end = np.isin(values.flat[places], [values.min(), values.max()])
+        values.flat[places[np.argsort(at_an_end, kind="stable")[:count]]] = rng.permutation(marks)[
+            :count
+        ]
+    return values
+
+
+def _kept_within(dtype: DType, values: Data, bounds: tuple[float, float], rng: Generator) -> Data:
+    """A value outside the bounds is mirrored at 0, or else drawn again."""
+    low, high = bounds
+    values = _cast(np.asarray(np.abs(values) if low >= 0 else values), dtype).astype(np.float64)
+    spare = _within(dtype, values.shape, (low, min(high, low + 2)), Recipe.RANDOM, rng)
+    return np.where((values >= low) & (values < high), values, spare)
 
 
 def _cast(values: Data, dtype: DType) -> Data:
@@ -110,13 +163,22 @@ def _within(
 
 
 def _mask(shape: tuple[int, ...], recipe: Recipe, tame: Tame, rng: Generator) -> Data:
-    """Rows of ones and then padding. With several rows, the first has none."""
+    """Rows of ones and padding, usually on the right. With several rows, the first has none."""
     if recipe is Recipe.POSITIVE or tame >= Tame.POSITIVE or not math.prod(shape):
         return np.ones(shape)
     lengths = rng.integers((shape[-1] + 1) // 2, max(shape[-1], 2), (*shape[:-1], 1))
     if lengths.size > 1:
         lengths.flat[0] = shape[-1]
-    return np.asarray(np.arange(shape[-1]) < lengths)
+    if recipe is Recipe.EMPTY_ROW and not tame:
+        lengths.flat[-1] = 0
+    places = np.broadcast_to(np.arange(shape[-1]), shape)
+    if recipe is Recipe.LEFT_PADDED:
+        places = places[..., ::-1]
+    elif recipe is Recipe.HOLES and shape[-1] > 2:  # Both ends count, so the padding is inside.
+        inner = rng.permuted(places[..., 2:], axis=-1)
+        places = np.concatenate([places[..., :1], inner, places[..., 1:2]], axis=-1)
+        lengths = np.maximum(lengths, 2)
+    return np.asarray(places < lengths)
 
 
 def _bools(shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Data:
@@ -126,8 +188,18 @@ def _bools(shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Data:
 
 
 def _indices(
-    shape: tuple[int, ...], bound: int, recipe: Recipe, tame: Tame, rng: Generator
+    dtype: DType, shape: tuple[int, ...], order: Order, recipe: Recipe, tame: Tame, rng: Generator
 ) -> Data:
+    bound = min(order.bound or 2, int(dtype.highest) + 1)
+    rows = _rows(shape, bound, recipe, tame, rng)
+    if recipe is Recipe.NEGATIVE_INDICES and order.use.counts_from_end and dtype.lowest < 0:
+        return np.asarray(rows - bound)
+    # A special id outside the table is valid only if the graph takes it out, so one recipe tries.
+    daring = recipe is Recipe.TIES and not tame
+    return _with_marks(rows, [x for x in _whole(order.use) if daring or 0 <= x < bound], rng)
+
+
+def _rows(shape: tuple[int, ...], bound: int, recipe: Recipe, tame: Tame, rng: Generator) -> Data:
     count = math.prod(shape)
     if tame:  # As distinct as they can be, since a scatter to one place twice is undefined.
         return np.resize(rng.choice(bound, min(bound, count), replace=False), shape)
@@ -160,7 +232,9 @@ def _steering(
 def _integers(
     dtype: DType, shape: tuple[int, ...], use: Use, recipe: Recipe, tame: Tame, rng: Generator
 ) -> Data:
-    marks = [int(mark) for mark in use.landmarks if not isinstance(mark, str) and abs(mark) < 2**62]
+    marks = _whole(use)
+    if tame is Tame.NO_ZEROS and (keys := [mark for mark in marks if mark in use.keys]):
+        return np.asarray(rng.choice(keys, shape))  # What an encoder's default leads to may fail.
     if len(marks) > 8 or (marks and recipe in (Recipe.RANDOM, Recipe.TIES) and not tame):
         share = 1.0 if len(marks) > 8 or math.prod(shape) == 1 else 0.5
         return np.where(rng.random(shape) < share, rng.choice(marks, shape), _small(shape, rng))
@@ -221,6 +295,10 @@ def _floats(
             values = -np.abs(values) - 0.1
         case Recipe.EXTREME:
             values = values * 10.0 ** rng.uniform(-2, 1.5 if narrow else 4, shape)
+        case Recipe.OFFSET:  # A narrow type keeps a few digits of the spread.
+            values = values + min(1e4, 1 / (16 * dtype.roundoff))
+        case Recipe.HUGE:
+            values = _huge(dtype, shape, tame, rng)
         case Recipe.SPECIAL if dtype.is_continuous and values.size:
             places = rng.permutation(values.size)[:3]
             values.flat[places] = rng.permutation([np.nan, np.inf, -np.inf])[: len(places)]
@@ -235,6 +313,18 @@ def _floats(
     if dtype.kind is Kind.COMPLEX:
         return np.asarray(values + 1j * rng.standard_normal(shape))
     return np.asarray(values)
+
+
+def _huge(dtype: DType, shape: tuple[int, ...], tame: Tame, rng: Generator) -> Data:
+    """Magnitudes spread evenly over the exponents, in turn positive and negative.
+
+    Held back, their squares stay finite, and then their higher powers.
+    """
+    top = math.log10(dtype.highest / 4) * (1, 0.4, 0.1)[min(tame, 2)]
+    exponents = np.linspace(top, min(2, top - 0.5), math.prod(shape))
+    signs = np.where((np.arange(exponents.size) + rng.integers(2)) % 2, -1, 1)
+    values = signs * 10.0**exponents * rng.uniform(1, 2, exponents.size)
+    return np.reshape(rng.permutation(values), shape)
 
 
 def _with_zero_row(values: Data) -> Data:

@@ -1,9 +1,10 @@
 """What each input is for, as far as the graph tells."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from onnx_assay.inputs.wishes import Slot
 from onnx_assay.operators import Plan, Step
 from onnx_assay.operators.meanings import Role
 
-__all__ = ["Flow", "Role", "Use"]
+__all__ = ["Categories", "Flow", "Role", "Use"]
 
 _SMALL = 1024  # Elements of a constant that may be a list of things to compare with.
+
+Categories: TypeAlias = tuple[tuple[str, tuple[float | str, ...]], ...]
+"""Operands that accept only some values, each by its name and with those values."""
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,24 @@ class Use:
     role: Role
     landmarks: tuple[float | str, ...]
     """Constants that it is compared with."""
+    keys: tuple[float | str, ...] = ()
+    """Those of them that attributes list."""
+    categories: Categories = ()
+    patterns: tuple[str, ...] = ()
+    """Regular expressions that nodes look for in it."""
+    counts_from_end: bool = False
+    """Every node that it indexes allows a negative index."""
+    bounds: tuple[float, float] | None = None
+    """The values on which its nodes are defined. The second is not included."""
 
 
 class Flow:
     """Who reads and writes each value, in the main graph and the nested ones."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, also: Sequence[Plan] = ()) -> None:
+        """The plans in `also` add landmarks and patterns. Only `plan` says what is valid."""
         self.plan = plan
+        self._others = [Flow(other) for other in also]
         self.steps = list(plan.all_steps())
         self._plans = [plan, *(body for step in self.steps for body in step.bodies.values())]
 
@@ -46,8 +61,15 @@ class Flow:
         return {name: step for step in self.steps for name in step.outputs}
 
     def use_of(self, slot: Slot) -> Use:
+        use = self._own_use(slot)
+        every = [use, *(other._own_use(slot) for other in self._others)]
+        landmarks = dict.fromkeys(mark for each in every for mark in each.landmarks)
+        patterns = dict.fromkeys(pattern for each in every for pattern in each.patterns)
+        return replace(use, landmarks=tuple(landmarks), patterns=tuple(patterns))
+
+    def _own_use(self, slot: Slot) -> Use:
         uses = list(self._uses(slot.name))
-        roles = {step.meaning(position).role for step, position in uses}
+        meanings = [(step, step.meaning(position)) for step, position in uses]
         others = [
             name
             for step, position in uses
@@ -55,20 +77,40 @@ class Flow:
             for name, meaning in step.operands()
             if meaning.compared and name != step.inputs[position]
         ]
-        landmarks = self.constants(others, unchanged=True)
-        landmarks += [key for step, position in uses for key in _listed(step, position)]
-        rank, role = len(slot.dims or ()), Role.DATA
+        keys = [key for step, position in uses for key in _listed(step, position)]
+        categories = [
+            (step.inputs[position], tuple(_listed(step, position)))
+            for (step, meaning), (_, position) in zip(meanings, uses, strict=True)
+            if meaning.only_listed and meaning.only_listed(step.attributes)
+        ]
+        patterns = [x for step, m in meanings if m.patterns for x in m.patterns(step.attributes)]
+        signed = [m.counts_from_end(step.opset) for step, m in meanings if m.role is Role.INDEX]
+        lows, highs = ([m.bounds[end] for _, m in meanings if m.bounds] for end in (0, 1))
+        return Use(
+            self._role(slot, uses, others),
+            (*self.constants(others, unchanged=True), *keys),
+            tuple(keys),
+            tuple(categories),
+            tuple(patterns),
+            counts_from_end=bool(signed) and all(signed),
+            bounds=(max(lows), min(highs)) if lows else None,
+        )
+
+    def _role(self, slot: Slot, uses: list[tuple[Step, int]], compared: list[str]) -> Role:
+        roles = {step.meaning(position).role for step, position in uses}
+        rank = len(slot.dims or ())
+        # A length that a node takes is drawn again until it fits, as a shape is.
         if roles & {Role.STEERING, Role.LENGTH}:
-            role = Role.STEERING
-        elif slot.dtype.is_integer and Role.INDEX in roles:
-            role = Role.INDEX
-        elif Role.MASK in roles or (
-            rank >= 2 and ("mask" in slot.name.lower() or self._is_mask(slot, uses))
-        ):
-            role = Role.MASK
-        elif slot.dtype.is_integer and rank <= 1 and any(map(self._is_count, others)):
-            role = Role.LENGTH
-        return Use(role, tuple(dict.fromkeys(landmarks)))
+            return Role.STEERING
+        if slot.dtype.is_integer and Role.INDEX in roles:
+            return Role.INDEX
+        # A float that a node takes as a mask is added to scores, and may hold any number.
+        declared = Role.MASK in roles and not slot.dtype.is_float
+        if rank >= 2 and (declared or "mask" in slot.name.lower() or self._is_mask(slot, uses)):
+            return Role.MASK
+        if slot.dtype.is_integer and rank <= 1 and any(map(self._is_count, compared)):
+            return Role.LENGTH
+        return Role.CACHE if Role.CACHE in roles else Role.DATA
 
     def _uses(self, name: str) -> Iterator[tuple[Step, int]]:
         pending, seen = [name], {name}

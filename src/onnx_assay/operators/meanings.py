@@ -33,7 +33,7 @@ class Role(Enum):
 class Meaning:
     role: Role = Role.DATA
     passed_on: bool = False
-    """Its elements reach the result, moved or converted and otherwise as they are."""
+    """Its elements reach the result, only moved, converted or cut into words."""
     compared: bool = False
     """It is compared with the node's other operands that say so."""
     compared_with: tuple[str, ...] = ()

@@ -26,7 +26,7 @@ from onnx_assay.core.primitives import (
     unsqueeze,
 )
 from onnx_assay.core.tensor import Table, Tensor, TensorList
-from onnx_assay.operators.meanings import Index, Meaning
+from onnx_assay.operators.meanings import Carried, Index, Meaning
 from onnx_assay.operators.operands import (
     chosen,
     flat,
@@ -166,7 +166,7 @@ def encode_one_hot(
 
 
 @operator("ArrayFeatureExtractor", domain=ML)
-def extract_features(x: Tensor, indices: Index) -> Tensor:
+def extract_features(x: Carried, indices: Index) -> Tensor:
     require_least_rank(x, "the input", 1)
     y = take(x, bounded(flat(indices), x.shape[-1] - 1), -1)
     return unsqueeze(y, 0) if x.rank == 1 else y  # Every runtime makes a vector a row.

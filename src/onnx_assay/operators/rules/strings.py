@@ -27,7 +27,7 @@ from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.forms import (
     always,
 )
-from onnx_assay.operators.meanings import Meaning
+from onnx_assay.operators.meanings import Attributes, Carried, Meaning
 from onnx_assay.operators.operands import chosen, handled, require_rank
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.products import swap_last
@@ -44,8 +44,14 @@ def join_texts(a: Tensor, b: Tensor) -> Tensor:
     return reshape(constant([left + right for left, right in pairs], STRING), shape)
 
 
+def _delimiters(node: Attributes) -> list[str]:
+    return [re.escape(node.get("delimiter", "")) or " +"]
+
+
 @operator("StringSplit")
-def split_texts(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> tuple[Tensor, Tensor]:
+def split_texts(
+    x: Annotated[Carried, Meaning(patterns=_delimiters)], *, delimiter: str = "", maxsplit: int = -1
+) -> tuple[Tensor, Tensor]:
     texts = _texts(x) if delimiter else [text.strip() for text in _texts(x)]
     rows = [text.split(delimiter or None, maxsplit) for text in texts]
     width = max(map(len, rows), default=0)
@@ -58,7 +64,7 @@ def split_texts(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> tuple[
 
 @operator("StringNormalizer")
 def normalise_texts(
-    x: Annotated[Tensor, Meaning(compared_with=("stopwords",))],
+    x: Annotated[Carried, Meaning(compared_with=("stopwords",))],
     *,
     case_change_action: str,
     is_case_sensitive: int,
@@ -83,7 +89,11 @@ def normalise_texts(
 
 
 @operator("RegexFullMatch")
-def full_match(x: Tensor, *, pattern: str = "") -> Tensor:
+def full_match(
+    x: Annotated[Tensor, Meaning(patterns=lambda node: [node.get("pattern", "")])],
+    *,
+    pattern: str = "",
+) -> Tensor:
     unshared = NoRuleError(f"the rule does not handle the RE2 pattern {pattern!r}")
     if "[:" in pattern or "{," in pattern:  # Python reads these, and reads them otherwise.
         raise unshared

@@ -1,7 +1,7 @@
 """Losses, and the optimisers of the training preview."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 from onnx_assay.core.dtypes import BOOL, INT64
 from onnx_assay.core.primitives import (
@@ -21,7 +21,7 @@ from onnx_assay.core.primitives import (
     with_size,
 )
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Index
+from onnx_assay.operators.meanings import Index, Meaning
 from onnx_assay.operators.operands import (
     handled,
     require_least_rank,
@@ -36,11 +36,13 @@ from onnx_assay.operators.rules.gathering import bounded
 
 _TRAINING = "ai.onnx.preview.training"
 
+_Target: TypeAlias = Annotated[Index, Meaning(compared_with=("ignore_index",))]
+
 
 @operator("NegativeLogLikelihoodLoss")
 def likelihood_loss(
     x: Tensor,
-    target: Index,
+    target: _Target,
     weight: Tensor | None = None,
     *,
     reduction: str,
@@ -66,7 +68,7 @@ def likelihood_loss(
 
 @operator("SoftmaxCrossEntropyLoss", also=likelihood_loss)
 def cross_entropy_loss(
-    scores: Tensor, labels: Index, weights: Tensor | None = None, **options: Any
+    scores: Tensor, labels: _Target, weights: Tensor | None = None, **options: Any
 ) -> tuple[Tensor, Tensor]:
     logs = log_softmax(scores, axis=1)
     return likelihood_loss(logs, labels, weights, **options), logs
