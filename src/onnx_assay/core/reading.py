@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
+from onnx_assay.core.answers import Question, ask
 from onnx_assay.core.dtypes import BOOL, FLOAT32, INT64, Data, DType
 from onnx_assay.core.errors import NoRuleError, Violation
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.rounding import Approximate, Drawn, Exact, Summed, Unordered
-from onnx_assay.core.sizes import Size, Truth, shape_text
+from onnx_assay.core.sizes import Size, Truth, known, negated, shape_text
 from onnx_assay.core.tensor import PRIMITIVES, Array, Tensor, Value
 
 if TYPE_CHECKING:
@@ -67,6 +68,9 @@ class Reading:
 
     def inexact(self, tensor: Tensor, relative: Allowance, absolute: Allowance) -> Tensor:
         return tensor
+
+    def second_answer(self, question: Question) -> bool:
+        return ask(question)
 
     def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:
         return then() if self.numbers(condition).item() else otherwise()
@@ -173,6 +177,14 @@ def inexact(tensor: Tensor, *, relative: Allowance = 0, absolute: Allowance = 0)
     Pass a function where the figure is a tensor: only the noisy reading calls it.
     """
     return _current.get().inexact(tensor, relative, absolute)
+
+
+def second_answer(question: Question, matters: Truth = True) -> bool:
+    """Whether to give the second of two answers that the text allows. A subject may give either.
+
+    `matters` is whether the two differ for this node. Where they may, the node does not trace.
+    """
+    return not known(negated(matters)) and _current.get().second_answer(question)
 
 
 def branch(condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:

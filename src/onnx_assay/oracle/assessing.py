@@ -60,11 +60,14 @@ class Oracle:
         self, stage: Stage, names: Collection[str]
     ) -> tuple[AnchoredWalk, dict[str, Value]]:
         key = stage, tuple(names)
-        if key not in self._walks:
-            walk = AnchoredWalk(stage, self.tolerance, {}, given={})
-            plan = self.plan.cone(names) if stage.thorough else self.plan
-            self._walks[key] = walk, walk.run(plan, feeds_of(self.plan, self.inputs))
-        return self._walks[key]
+        if key in self._walks:
+            return self._walks[key]
+        walk = AnchoredWalk(stage, self.tolerance, {}, given={})
+        plan = self.plan.cone(names) if stage.thorough else self.plan
+        values = walk.run(plan, feeds_of(self.plan, self.inputs))
+        if walk.reading.repeatable:
+            self._walks[key] = walk, values
+        return walk, values
 
     def _alone(self, stage: Stage, names: Collection[str], outputs: Mapping[str, Any]) -> Look:
         walk, values = self._walk_alone(stage, names)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from onnx_assay.core.answers import Question
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import Violation
 from onnx_assay.core.primitive import Primitive
@@ -31,6 +32,8 @@ class NoisyReading(Reading):
         """Why the lanes may not cover every right answer. The walk takes it after each node."""
         self.drew = False
         self.left_open = False
+        self.repeatable = True
+        """Whether another walk on these inputs is sure to give the same values."""
         self.longest_sum = 1
         self._gains = stage.gains
         self._noise = Noise()
@@ -107,6 +110,10 @@ class NoisyReading(Reading):
         if y.drawn or y.error is None:
             return Noisy(y, y.lanes, extra, biased=True, picked=y.picked)
         return Noisy(y, y.lanes, finite_part(extra()) + y.error, biased=True, picked=y.picked)
+
+    def second_answer(self, question: Question) -> bool:
+        self.repeatable = False
+        return super().second_answer(question)
 
     def lanes_of(self, tensor: Array) -> Sequence[Data]:
         """The lanes, with the error of the last step drawn into them."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_assay.core.answers import Question
 from onnx_assay.core.dtypes import BOOL, Data, DType
 from onnx_assay.core.errors import Violation
 from onnx_assay.core.primitive import Inferred, Primitive
@@ -234,6 +235,10 @@ class Tracer(Reading):
 
     def from_sizes(self, sizes: Sequence[Size], dtype: DType) -> Tensor:
         return self.table.sizes(np.array(list(sizes), object), dtype)
+
+    def second_answer(self, question: Question) -> bool:
+        # The node then equals only the same node, which allows the same two answers.
+        raise Undecided(f"the standard allows two answers to {question.topic}")
 
     def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:
         return control.branch(self, self.table.adopt(condition), then, otherwise)

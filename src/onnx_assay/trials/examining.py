@@ -16,11 +16,12 @@ from onnx_assay.subjects import (
     SubjectUnsupported,
     TransformHandle,
 )
+from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.comparing import compare_models
 from onnx_assay.trials.narrowing import fitted
 from onnx_assay.trials.outcome import Outcome, Subject
 from onnx_assay.trials.running import run_trial
-from onnx_assay.trials.verdicts import weigh
+from onnx_assay.trials.verdicts import Seen, weigh
 
 _STRICT = Tolerance()
 _WEAKEST_FIRST = ("unsupported", "inconclusive", "same", "proved")
@@ -79,13 +80,12 @@ class Examiner:
         return self._oracles[key][1]
 
     def _run(self, runtime: RuntimeHandle) -> Outcome:
-        return weigh(
-            plan_of(self._model),
-            self._trials,
-            lambda trial: run_trial(
-                self._model, self._oracle(trial, self._tolerance), runtime, inside=self._inside
-            ),
-        )
+        def attempt(trial: Trial) -> Seen | Outcome:
+            oracle = self._oracle(trial, self._tolerance)
+            return run_trial(self._model, oracle, runtime, inside=self._inside)
+
+        plan = plan_of(self._model)
+        return weigh(plan, self._trials, with_either_answer(plan, attempt))
 
     def _apply(self, transform: TransformHandle) -> Outcome:
         try:

@@ -3,6 +3,7 @@
 Arithmetic, comparisons and logic are also Python operators on `Tensor`.
 """
 
+from onnx_assay.core.answers import Question
 from onnx_assay.core.primitive import as_tensor, constant
 from onnx_assay.core.primitives.conversion import as_integers, bitcast, convert
 from onnx_assay.core.primitives.convolution import convolve, convolve_transposed
@@ -81,10 +82,12 @@ from onnx_assay.core.reading import (
     loop,
     numbers,
     require,
+    second_answer,
     sizes_in,
 )
 
 __all__ = [
+    "Question",
     "absolute",
     "acos",
     "acosh",
@@ -152,6 +155,7 @@ __all__ = [
     "running_product",
     "running_sum",
     "scatter",
+    "second_answer",
     "select",
     "shift_left",
     "shift_right",

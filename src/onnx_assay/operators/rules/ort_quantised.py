@@ -29,7 +29,7 @@ from onnx_assay.operators.operands import (
     scaled,
     widened,
 )
-from onnx_assay.operators.registry import operator
+from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.activations import leaky_relu, sigmoid, softmax
 from onnx_assay.operators.rules.convolutions import Integers, conv
 from onnx_assay.operators.rules.ort_attention import self_attention
@@ -249,6 +249,7 @@ def _average_pool(
     strides: Integers = None,
     ceil_mode: int = 0,
     count_include_pad: int = 0,
+    call: Call,
 ) -> Tensor:
     pool = partial(
         average_pool,
@@ -258,6 +259,7 @@ def _average_pool(
         strides=strides,
         ceil_mode=ceil_mode,
         count_include_pad=count_include_pad,
+        call=call,
     )
     return _channels_first(pool, x, channels_last)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from onnx_assay.core.dtypes import BOOL, INT64
 from onnx_assay.core.primitives import (
+    Question,
     absolute,
     argmax,
     convert,
@@ -20,6 +21,7 @@ from onnx_assay.core.primitives import (
     require,
     reshape,
     scatter,
+    second_answer,
     select,
     sizes_in,
     sqrt,
@@ -53,12 +55,16 @@ from onnx_assay.operators.rules.convolutions import (
 from onnx_assay.operators.rules.reductions import mean, summed
 from onnx_assay.operators.rules.slicing import pad_or_crop
 
+_DROPS_LATE_WINDOWS = 22  # The version of MaxPool and AveragePool whose text first says so.
+
 
 @dataclass(frozen=True)
 class _Pooling:
     window: Window
     overhang: Sequence[Size]
     """How far past the padding the last window reaches, with `ceil_mode`."""
+    keeps_late: bool = False
+    """Whether a window starts past the input's end."""
 
     def padded(self, x: Tensor, fill: Operand) -> Tensor:
         after = [a + b for a, b in zip(self.window.after, self.overhang, strict=True)]
@@ -72,7 +78,7 @@ class _Pooling:
         """The text gives no value to a window that holds only padding."""
         window = self.window
         pads = zip(window.before, window.after, window.spans, window.dilations, strict=True)
-        if all(
+        if not self.keeps_late and all(
             known(a + b == 0) or (gap == 1 and known((a < span) & (b < span)))
             for a, b, span, gap in pads
         ):
@@ -81,7 +87,16 @@ class _Pooling:
         return unspecified(y, equal(inside, 0))
 
 
-def _pooling(x: Tensor, kernel: Sequence[int], ceil_mode: int, **placement: Any) -> _Pooling:
+def _late_window(name: str) -> Question:
+    topic = f"a window of {name} that `ceil_mode` starts in the right padding"
+    return Question(topic, "it is dropped", "it is kept, as the formula for the size has it")
+
+
+def _pooling(
+    x: Tensor, kernel: Sequence[int], ceil_mode: int, late: Question | None, **placement: Any
+) -> _Pooling:
+    """`late` is None where the text drops a window that starts in the right padding."""
+    keeps_late = False
     window = window_over(x.shape[2:], kernel, **placement)
     overhang: list[Size] = [0] * len(kernel)
     if ceil_mode and placement["auto_pad"] in ("NOTSET", ""):
@@ -89,10 +104,14 @@ def _pooling(x: Tensor, kernel: Sequence[int], ceil_mode: int, **placement: Any)
             stride, end = window.strides[axis], window.before[axis] + size
             room = end + window.after[axis]
             last = ceil_quotient(room - span, stride) * stride
-            last = pick(last >= end, last - stride, last)  # No window starts in the right padding.
+            can_be_late = window.after[axis] + stride > span
+            if late and can_be_late and second_answer(late, last >= end):
+                keeps_late = True
+            else:
+                last = pick(last >= end, last - stride, last)
             overhang[axis] = larger(last, 0) + span - room
             require(last >= 0, f"a window of {span} does not fit in {room}")
-    return _Pooling(window, overhang)
+    return _Pooling(window, overhang, keeps_late)
 
 
 @operator("MaxPool", underspecified=same_padding_is_negative)
@@ -112,6 +131,7 @@ def max_pool(
         x,
         kernel_shape,
         ceil_mode,
+        _late_window("MaxPool") if call.version < _DROPS_LATE_WINDOWS else None,
         auto_pad=auto_pad,
         pads=pads,
         strides=strides,
@@ -144,11 +164,13 @@ def average_pool(
     dilations: Integers = None,
     ceil_mode: int = 0,
     count_include_pad: int = 0,
+    call: Call,
 ) -> Tensor:
     pooling = _pooling(
         x,
         kernel_shape,
         ceil_mode,
+        _late_window("AveragePool") if call.version < _DROPS_LATE_WINDOWS else None,
         auto_pad=auto_pad,
         pads=pads,
         strides=strides,
@@ -167,7 +189,7 @@ def average_pool(
         ones = pad_or_crop(ones, [0] * x.rank, [0, 0, *pooling.overhang])
         counts = window_sum(ones, window.kernel, window.strides, window.dilations)
     y = convert(sums / convert(counts, sums.dtype), x.dtype)
-    return y if count_include_pad else pooling.left_open(y, x)
+    return y if count_include_pad and not pooling.keeps_late else pooling.left_open(y, x)
 
 
 def _p_norm(x: Tensor, p: float, add_up: Callable[[Tensor], Tensor]) -> Tensor:
@@ -196,6 +218,7 @@ def lp_pool(
         x,
         kernel_shape,
         ceil_mode,
+        _late_window("LpPool"),  # No version of its text drops one, and ONNX's inference does.
         auto_pad=auto_pad,
         pads=pads,
         strides=strides,

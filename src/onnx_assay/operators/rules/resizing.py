@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import reduce
 from itertools import pairwise
@@ -10,6 +10,7 @@ from typing import Any
 
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT64, DType
 from onnx_assay.core.primitives import (
+    Question,
     absolute,
     ceil,
     constant,
@@ -24,12 +25,13 @@ from onnx_assay.core.primitives import (
     reduce_sum,
     require,
     round_even,
+    second_answer,
     select,
     take,
     unspecified,
     unsqueeze,
 )
-from onnx_assay.core.sizes import Size, every, known, shape_text
+from onnx_assay.core.sizes import Size, Truth, every, known, shape_text
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.models import onnx_type
 from onnx_assay.operators.forms import (
@@ -48,7 +50,7 @@ from onnx_assay.operators.operands import (
     size_list,
     widened,
 )
-from onnx_assay.operators.registry import operator
+from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.casting import cast_to
 from onnx_assay.operators.rules.sampling import cubic_weight
 
@@ -60,6 +62,21 @@ _NEAREST: dict[str, Callable[[Tensor], Tensor]] = {
 }
 _SHIFTS = ("half_pixel", "pytorch_half_pixel", "asymmetric", "tf_half_pixel_for_nn")
 _TRANSFORMS = (*_SHIFTS, "half_pixel_symmetric", "align_corners", "tf_crop_and_resize")
+_PRODUCT = Question(
+    "the length of a resized axis",
+    "length times scale is rounded to float32 before its floor is taken",
+    "the product is exact, as in ONNX's shape inference",
+)
+_CROPPED = Question(
+    "the length of an axis that Resize crops and scales",
+    "`roi` has no part in it, as in ONNX's shape inference",
+    "it shrinks with `roi`, as the formula has it",
+)
+_SCALE = Question(
+    "the scale in Resize's coordinates where the new length was rounded",
+    "it is the scale that was asked for, as in ONNX's test cases",
+    "it is the ratio of the two lengths, as the text has it",
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +98,18 @@ class _Axis:
         if isinstance(above, float):
             return math.frexp(above)[0] == 0.5
         return any(known(above == below * k) or known(above * k == below) for k in (1, 2, 4, 8, 16))
+
+    @property
+    def was_rounded(self) -> Truth:
+        """Whether the ratio of the two lengths is not the scale."""
+        above, below = self.scale
+        if isinstance(above, float):
+            if known(self.size == 0) or above.is_integer():
+                return False
+            if isinstance(self.size, int) and isinstance(self.resized, int):
+                return float(FLOAT32.numpy.type(self.resized / self.size)) != above
+            return True
+        return self.resized * below != self.size * above
 
     def coordinates(self, dtype: DType) -> Tensor:
         """Where each output element lies in the input."""
@@ -169,16 +198,26 @@ def _interpolated(
     return inexact(y, absolute=drift)
 
 
-def _scaled_size(size: Size, scale: float) -> Size:
+def _scaled_size(size: Size, scale: float, extent: float) -> Size:
+    """`extent` is the share of the axis that `roi` takes."""
     require(0 < scale < math.inf, f"scales must be positive and finite, and one is {scale}")
+    if second_answer(_CROPPED, extent != 1):
+        require(extent > 0, "roi must end after it starts")
+        scale *= extent
     above, below = scale.as_integer_ratio()
     if below <= 16:
         return size * above // below
-    return size_in(convert(floor(number(size, FLOAT32) * scale), INT64), "a size")
+    rounded = size_in(convert(floor(number(size, FLOAT32) * scale), INT64), "a size")
+    exact = size * above // below
+    return exact if second_answer(_PRODUCT, rounded != exact) else rounded
 
 
 def _targets(
-    old: Sequence[Size], scales: Sequence[float], sizes: Sequence[Size], policy: str
+    old: Sequence[Size],
+    scales: Sequence[float],
+    extents: Sequence[float],
+    sizes: Sequence[Size],
+    policy: str,
 ) -> list[tuple[Size, tuple[Size | float, Size]]]:
     """The new size and the scale of each axis."""
     handled("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
@@ -186,7 +225,8 @@ def _targets(
     given = len(scales or sizes)
     require(given == len(old), f"{len(old)} axes need as many scales or sizes, not {given}")
     if scales:
-        return [(_scaled_size(n, s), (s, 1)) for n, s in zip(old, scales, strict=True)]
+        axes = zip(old, scales, extents, strict=True)
+        return [(_scaled_size(size, scale, extent), (scale, 1)) for size, scale, extent in axes]
     pairs = list(zip(sizes, old, strict=True))
     require(
         every(((new > 0) & (size > 0)) | ((new == 0) & (size == 0)) for new, size in pairs),
@@ -200,11 +240,18 @@ def _targets(
     return [((2 * size * above + below) // (2 * below), (above, below)) for size in old]
 
 
+def _with_either_scale(axis: _Axis) -> _Axis:
+    if not known(axis.resized == 0) and second_answer(_SCALE, axis.was_rounded):
+        return replace(axis, scale=(axis.resized, axis.size))
+    return axis
+
+
 def _resized(
     x: Tensor,
     roi: Sequence[float],
     scales: Sequence[float],
     sizes: Sequence[Size],
+    defines_scale: bool = False,
     *,
     mode: str,
     coordinate_transformation_mode: str = "asymmetric",
@@ -224,12 +271,17 @@ def _resized(
     count, crops = len(which), transform == "tf_crop_and_resize"
     roi = roi if crops and roi else [0.0] * count + [1.0] * count
     require(len(roi) == 2 * count, f"roi must hold {2 * count} numbers, not {len(roi)}")
-    targets = _targets([x.shape[i] for i in which], scales, sizes, keep_aspect_ratio_policy)
+    extents = [roi[count + i] - roi[i] for i in range(count)]
+    targets = _targets(
+        [x.shape[i] for i in which], scales, extents, sizes, keep_aspect_ratio_policy
+    )
     changed = [
         _Axis(index, x.shape[index], resized, scale, (roi[i], roi[count + i]), transform)
         for i, (index, (resized, scale)) in enumerate(zip(which, targets, strict=True))
         if not known(scale[0] == scale[1]) or (roi[i], roi[count + i]) != (0, 1)
     ]
+    if defines_scale and (transform in _SHIFTS or (antialias and mode != "nearest")):
+        changed = [_with_either_scale(axis) for axis in changed]
     changed.sort(key=lambda axis: -axis.index)  # Picking within rows is the slow part.
     if mode != "nearest":
         require(dtype.is_float or dtype.is_integer, f"{dtype} cannot be interpolated")
@@ -277,12 +329,18 @@ def resize(
     roi: Steering | None = None,
     scales: Steering | None = None,
     sizes: Steering | None = None,
+    *,
+    call: Call,
     **options: Any,
 ) -> Tensor:
-    crops = options["coordinate_transformation_mode"] == "tf_crop_and_resize"
+    transform = options["coordinate_transformation_mode"]
+    if call.version >= 13:  # It dropped one mode.
+        kept = [name for name in _TRANSFORMS if name != "tf_half_pixel_for_nn"]
+        handled("coordinate_transformation_mode", transform, *kept)
+    crops = transform == "tf_crop_and_resize"
     wanted = [] if sizes is None else size_list(sizes, "sizes")
     region = _floats(roi if crops else None, "roi")
-    return _resized(x, region, _floats(scales, "scales"), wanted, **options)
+    return _resized(x, region, _floats(scales, "scales"), wanted, defines_scale=True, **options)
 
 
 @operator("Resize", underspecified=_has_no_coordinates)
