@@ -12,6 +12,7 @@ from onnx_assay.models import Model, validate
 from onnx_assay.operators import NodeError, Plan, plan_of
 from onnx_assay.oracle import Oracle, Showing, Tolerance, first_overflow, run_as_declared
 from onnx_assay.proof import Proof, interface_difference, prove
+from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.narrowing import fitted, is_newly_quantised, narrower_type, retyped_like
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Seen, weigh
@@ -121,7 +122,7 @@ class _Pair:
         return not others and any(dim.dim_value <= 0 for dim in dims)
 
     def _weigh(self, trials: Iterable[Trial]) -> Outcome:
-        outcome = weigh(self._before, trials, self._attempt)
+        outcome = weigh(self._before, trials, with_either_answer(self._before, self._attempt))
         if outcome.first is None:
             return outcome
         old, new = self._changed_nodes(outcome)
