@@ -12,8 +12,10 @@ from onnx import helper, numpy_helper
 
 from onnx_assay import backend
 from onnx_assay.models import Model
-from onnx_assay.operators import plan_of
-from onnx_assay.oracle.exact import exact_outputs
+from onnx_assay.operators import Walk, plan_of
+from onnx_assay.oracle.exact import exact_outputs, feeds_of
+from onnx_assay.oracle.noisy import NoisyReading
+from onnx_assay.oracle.tolerance import Stage, Tolerance
 
 ML, ORT = "ai.onnx.ml", "com.microsoft"
 
@@ -108,6 +110,25 @@ def assert_close(actual, expected, rtol=1e-4, atol=1e-5):
 
 def assert_runtime_agrees(model, feeds, **tolerances):
     assert_close(on_oracle(model, feeds), on_runtime(model, feeds), **tolerances)
+
+
+def defined_parts(model, feeds):
+    """For each output, the elements that the rules do not leave open."""
+    plan, reading = plan_of(Model(model)), NoisyReading(Stage(1, plain=4), Tolerance())
+    outputs = Walk(reading).run(plan, feeds_of(plan, feeds)).values()
+    lanes = [np.array(reading.lanes_of(y), np.float64) for y in outputs]
+    # Lanes part as far as they can where any value is right.
+    return [
+        np.isfinite(y).all(0) & (np.ptp(np.nan_to_num(y, posinf=0, neginf=0), 0) < 100)
+        for y in lanes
+    ]
+
+
+def assert_agrees_where_defined(model, feeds, **tolerances):
+    results = on_oracle(model, feeds), on_runtime(model, feeds), defined_parts(model, feeds)
+    for ours, theirs, defined in zip(*results, strict=True):
+        assert ours.shape == theirs.shape and defined.any()
+        assert_close(ours[defined], theirs[defined], **tolerances)
 
 
 @cache

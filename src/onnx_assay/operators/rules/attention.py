@@ -1,4 +1,4 @@
-"""Attention and rotary embeddings."""
+"""The standard's attention operators, and the steps that all attention shares."""
 
 import math
 from collections.abc import Sequence
@@ -18,10 +18,7 @@ from onnx_assay.core.primitives import (
     require,
     reshape,
     select,
-    slice_axis,
     sqrt,
-    stack,
-    take,
     tanh,
     transpose,
     unspecified,
@@ -29,24 +26,21 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, larger
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.forms import (
-    on_doubles,
-)
-from onnx_assay.operators.meanings import Index
+from onnx_assay.operators.forms import on_doubles
+from onnx_assay.operators.meanings import Cache, Length, Mask
 from onnx_assay.operators.operands import (
     along,
     handled,
     number,
     repeat_each,
     require_broadcast,
-    require_least_rank,
     require_rank,
     require_shape,
     type_named,
     whole_quotient,
     widened,
 )
-from onnx_assay.operators.registry import Body, operator
+from onnx_assay.operators.registry import Body, Call, operator
 from onnx_assay.operators.rules.activations import softmax
 from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.products import swap_last
@@ -90,23 +84,40 @@ def attended(shares: Tensor, v: Tensor, dtype: DType) -> Tensor:
 
 
 def soft_capped(scores: Tensor, cap: float) -> Tensor:
-    return tanh(scores / cap) * cap if cap > 0 else scores
+    if not cap:
+        return scores
+    capped = tanh(scores / cap) * cap
+    # The formula holds for a negative cap too, and kernels take that for no cap.
+    return capped if cap > 0 else unspecified(capped, constant(True, BOOL))
 
 
 def barrier(allowed: Tensor, dtype: DType) -> Tensor:
     return select(allowed, constant(0, dtype), -math.inf)
 
 
-def _bias(mask: Tensor | None, allowed: Sequence[Tensor], scores: Tensor) -> Tensor | None:
+def _padded_mask(mask: Tensor, keys: Size) -> Tensor:
+    """From opset 24 on, a mask may stop short of the last key. That holds for a size of 1 too."""
+    missing = larger(keys - mask.shape[-1], 0)
+    return pad_or_crop(mask, [0] * mask.rank, [*[0] * (mask.rank - 1), missing], -math.inf)
+
+
+def _bias(
+    mask: Tensor | None, allowed: Sequence[Tensor], scores: Tensor, version: int
+) -> Tensor | None:
     parts = [barrier(reduce(lambda a, b: a & b, allowed), scores.dtype)] if allowed else []
     if mask is not None:
-        require_least_rank(mask, "attn_mask", 1)
         mask = barrier(mask, scores.dtype) if mask.dtype is BOOL else convert(mask, scores.dtype)
-        missing = larger(scores.shape[3] - mask.shape[-1], 0)
-        mask = pad_or_crop(mask, [0] * mask.rank, [*[0] * (mask.rank - 1), missing], -math.inf)
+        mask = _padded_mask(mask, scores.shape[3]) if version >= 24 and mask.rank else mask
         require_broadcast(mask, "attn_mask", scores.shape)
-        parts.append(mask)
+        parts.append(mask if mask.rank else unsqueeze(mask, 0))
     return reduce(lambda a, b: a + b, parts) if parts else None
+
+
+def joined(past: Tensor, new: Tensor, name: str) -> Tensor:
+    """A cache of [batch, heads, length, size], and the new rows after it."""
+    require_rank(past, name, 4)
+    require_shape(past, name, *new.shape[:2], past.shape[2], new.shape[3])
+    return concat([past, new], 2)
 
 
 @operator("Attention", underspecified=on_doubles)
@@ -114,10 +125,10 @@ def attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    mask: Tensor | None = None,
-    past_key: Tensor | None = None,
-    past_value: Tensor | None = None,
-    lengths: Tensor | None = None,
+    mask: Mask | None = None,
+    past_key: Cache | None = None,
+    past_value: Cache | None = None,
+    lengths: Length | None = None,
     *,
     is_causal: int,
     softcap: float,
@@ -128,6 +139,7 @@ def attention(
     softmax_precision: int = 0,
     left_window_size: int = -1,
     right_window_size: int = -1,
+    call: Call,
 ) -> list[Tensor]:
     handled("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     require(min(left_window_size, right_window_size) >= -1, "a window size must be -1 or more")
@@ -136,15 +148,22 @@ def attention(
     packed, offset = q.rank == 3, number(0)
     if packed:
         q, k, v = split_heads(q, q_num_heads), *(split_heads(x, kv_num_heads) for x in (k, v))
+    for name, x, heads in (("Q", q, q_num_heads), ("K", k, kv_num_heads), ("V", v, kv_num_heads)):
+        require_rank(x, name, 4)
+        require(not heads or x.shape[1] == heads, f"{name} must have {heads} heads, and is {x}")
+    require_shape(v, "V", *k.shape[:3], v.shape[3])
     if past_key is not None and past_value is not None:
         require(lengths is None, "nonpad_kv_seqlen cannot be used with a past")
-        k, v = concat([past_key, k], 2), concat([past_value, v], 2)
+        k, v = joined(past_key, k, "past_key"), joined(past_value, v, "past_value")
         offset = number(past_key.shape[2])
     raw = attention_scores(q, k, v, scale)
+    if scale is not None and scale < 0:  # The text both multiplies by it and takes its root.
+        raw = unspecified(raw, constant(True, BOOL))
     keys, allowed = iota(k.shape[2]), []
     if lengths is not None:
         require_shape(lengths, "nonpad_kv_seqlen", q.shape[0])
-        lengths = along(bounded(lengths, k.shape[2]), 0, 4)
+        covered = k.shape[2] if mask is None or not mask.rank else mask.shape[-1]
+        lengths = along(bounded(lengths, covered), 0, 4)
         offset = lengths - number(q.shape[2])
         allowed.append(keys < lengths)
     ahead = keys - (unsqueeze(iota(q.shape[2]), 1) + offset)
@@ -152,8 +171,9 @@ def attention(
         allowed.append(ahead <= (0 if is_causal else right_window_size))
     if left_window_size >= 0:
         allowed.append(ahead >= -left_window_size)
-    capped, bias = soft_capped(raw, softcap), _bias(mask, allowed, raw)
+    capped, bias = soft_capped(raw, softcap), _bias(mask, allowed, raw, call.version)
     precision = type_named(softmax_precision, raw.dtype)
+    require(precision.is_continuous, f"softmax_precision must be a float type, not {precision}")
     if bias is None:
         shares = softmax(convert(capped, precision), axis=3)
     else:
@@ -190,41 +210,3 @@ def flex_attention(
     scores = modified(convert(scores, type_named(softmax_precision, scores.dtype)), score_mod)
     shares = modified(softmax(scores, axis=3), prob_mod)
     return convert(attended(shares, v, shares.dtype), q.dtype)
-
-
-def rotated(x: Tensor, cosines: Tensor, sines: Tensor, width: Size, interleaved: int) -> Tensor:
-    """Turn the first `width` of [batch, heads, length, size] by angles [batch, length, pairs]."""
-    half = whole_quotient(width, 2, "the rotated size")
-    require(
-        width <= x.shape[3], lambda: f"cannot rotate {width} elements of a head of {x.shape[3]}"
-    )
-    for cache in (cosines, sines):
-        require_rank(cache, "the cache, once it is indexed,", 3)
-        require(cache.shape[2] == half, f"the caches must hold {half} angles, and one is {cache}")
-        require_broadcast(cache, "the cache", (x.shape[0], x.shape[2], half))
-    cosines, sines = unsqueeze(cosines, 1), unsqueeze(sines, 1)
-    step = 2 if interleaved else 1
-    a, b = (slice_axis(x, 3, start, half, step) for start in (0, 1 if interleaved else half))
-    turned = stack([cosines * a - sines * b, sines * a + cosines * b], 4 if interleaved else 3)
-    rest = slice_axis(x, 3, width, x.shape[3] - width)
-    return concat([reshape(turned, (*x.shape[:3], width)), rest], 3)
-
-
-@operator("RotaryEmbedding")
-def rotary_embedding(
-    x: Tensor,
-    cosines: Tensor,
-    sines: Tensor,
-    positions: Index | None = None,
-    *,
-    interleaved: int = 0,
-    rotary_embedding_dim: int = 0,
-    num_heads: int = 0,
-) -> Tensor:
-    heads = x if x.rank == 4 else split_heads(x, num_heads)
-    if positions is not None:
-        cosines, sines = take(cosines, positions, 0), take(sines, positions, 0)
-        # The text does not say that a position may count from the end.
-        cosines = unspecified(cosines, reshape(positions < 0, (*positions.shape, 1)))
-    y = rotated(heads, cosines, sines, rotary_embedding_dim or heads.shape[3], interleaved)
-    return y if x.rank == 4 else merge_heads(y)

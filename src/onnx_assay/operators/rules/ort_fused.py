@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_assay.core.dtypes import INT32
-from onnx_assay.core.errors import NoRuleError
+from onnx_assay.core.dtypes import FLOAT32, INT32
 from onnx_assay.core.primitives import (
     convert,
     equal,
@@ -18,18 +17,21 @@ from onnx_assay.core.primitives import (
     take,
 )
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Index
+from onnx_assay.operators.meanings import Index, Mask
 from onnx_assay.operators.operands import (
     between,
     chosen,
     handled,
     require_broadcast,
+    require_least_rank,
     require_rank,
+    require_shape,
     scaled,
 )
 from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.activations import NAMED_ACTIVATIONS, gelu, swish
 from onnx_assay.operators.rules.convolutions import conv
+from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.normalisation import layer_norm, rms_norm
 from onnx_assay.operators.rules.products import gemm, matmul, swap_last
 
@@ -97,14 +99,22 @@ def fused_matmul(
     return scaled(matmul(arranged(a, transA, transBatchA), arranged(b, transB, transBatchB)), alpha)
 
 
+def _plus_row(x: Tensor, row: Tensor | None, name: str) -> Tensor:
+    if row is None:
+        return x
+    require_least_rank(x, "the input", 1)
+    require_shape(row, name, x.shape[-1])
+    return x + row
+
+
 @operator("Gelu", "BiasGelu", domain=ORT)
 def bias_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return gelu(x if bias is None else x + bias)
+    return gelu(_plus_row(x, bias, "the bias"))
 
 
 @operator("FastGelu", domain=ORT)
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
-    return gelu(x if bias is None else x + bias, approximate="tanh")
+    return gelu(_plus_row(x, bias, "the bias"), approximate="tanh")
 
 
 @operator("QuickGelu", domain=ORT)
@@ -112,9 +122,20 @@ def quick_gelu(x: Tensor, *, alpha: float = float(np.float32(1.702))) -> Tensor:
     return swish(x, alpha=alpha)
 
 
-def _skipped(x: Tensor, skip: Tensor, bias: Tensor | None) -> Tensor:
+def _skipped(x: Tensor, skip: Tensor, bias: Tensor | None, *rows: Tensor | None) -> Tensor:
+    """The sum that is normalised. Only the batch of `skip` broadcasts."""
+    require_rank(x, "the input", 2, 3)
+    require_rank(skip, "skip", 2, x.rank)
+    require_shape(skip, "skip", *skip.shape[:-2], *x.shape[-2:])
     require_broadcast(skip, "skip", x.shape)
-    return (x if bias is None else x + bias) + skip
+    _require_rows(x, *rows)
+    return _plus_row(x, bias, "the bias") + skip
+
+
+def _require_rows(x: Tensor, *rows: Tensor | None) -> None:
+    for name, row in zip(("gamma", "beta"), rows, strict=False):
+        if row is not None:
+            require_shape(row, name, x.shape[-1])
 
 
 @operator("SkipLayerNormalization", domain=ORT)
@@ -128,7 +149,7 @@ def skip_layer_norm(
     epsilon: float = 1e-12,
     call: Call,
 ) -> list[Tensor | None]:
-    both = _skipped(x, skip, bias)
+    both = _skipped(x, skip, bias, gamma, beta)
     y, *statistics = layer_norm(both, gamma, beta, epsilon=epsilon, call=call)
     return [y, *statistics, both]
 
@@ -143,10 +164,11 @@ def skip_rms_norm(
     epsilon: float = 1e-12,
     call: Call,
 ) -> list[Tensor | None]:
-    if any(call.outputs[1:3]):
-        raise NoRuleError("the rule does not give the statistics that training saves")
-    both = _skipped(x, skip, bias)
-    return [rms_norm(both, gamma, epsilon=epsilon, call=call)[0], None, None, both]
+    both = _skipped(x, skip, bias, gamma)
+    # RMSNormalization has the inverse deviation as its second output.
+    y, *inverse = rms_norm(both, gamma, epsilon=epsilon, call=Call(23, call.outputs[::2]))
+    mean = full((*x.shape[:-1], 1), 0, FLOAT32)  # It does not centre.
+    return [y, mean, inverse[0] if inverse else None, both]
 
 
 @operator("EmbedLayerNormalization", domain=ORT)
@@ -158,7 +180,7 @@ def embed_layer_norm(
     segments: Tensor | None,
     gamma: Tensor,
     beta: Tensor,
-    mask: Tensor | None = None,
+    mask: Mask | None = None,
     positions: Index | None = None,
     *,
     epsilon: float = 1e-12,
@@ -167,10 +189,23 @@ def embed_layer_norm(
     handled("mask_index_type", mask_index_type, 0, 1)
     require_rank(ids, "input_ids", 2)
     require((segment_ids is None) == (segments is None), "segment ids and embeddings go together")
-    both = take(words, ids, 0)
+    for name, given in (("segment_ids", segment_ids), ("the mask", mask)):
+        if given is not None:
+            require_shape(given, name, *ids.shape)
+    if positions is not None:
+        require_shape(positions, "position_ids", *positions.shape[:1], ids.shape[1])
+        require_broadcast(positions, "position_ids", ids.shape)
+
+    def embedded(table: Tensor, rows: Tensor) -> Tensor:
+        require_rank(table, "an embedding", 2)
+        require_shape(table, "an embedding", table.shape[0], words.shape[1])
+        return take(table, bounded(rows, table.shape[0] - 1), 0)
+
+    both = embedded(words, ids)
     if segments is not None and segment_ids is not None:
-        both = both + take(segments, segment_ids, 0)
-    both = both + take(places, iota(ids.shape[1]) if positions is None else positions, 0)
+        both = both + embedded(segments, segment_ids)
+    both = both + embedded(places, iota(ids.shape[1]) if positions is None else positions)
+    _require_rows(both, gamma, beta)
     y = layer_norm(both, gamma, beta, epsilon=epsilon, call=Call(17, ("y",)))[0]
     if mask is None:
         return [y, full(ids.shape[:1], 0, INT32), both]
