@@ -10,7 +10,7 @@ from onnx_assay.core.dtypes import FLOAT32, FLOAT64, Data, DType
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Summed
 from onnx_assay.core.tensor import Array
-from onnx_assay.oracle.tolerance import Tolerance
+from onnx_assay.oracle.tolerance import Stage, Tolerance
 
 
 def scaled(y: Array, relative: Data | float, absolute: Data | float, tolerance: Tolerance) -> Data:
@@ -55,8 +55,7 @@ def summed(
     parameters: Mapping[str, Any],
     y: Array,
     tolerance: Tolerance,
-    *,
-    thorough: bool,
+    stage: Stage,
 ) -> Data:
     """`√((Q + y²)(u² + n·uₐ²/16))`, where `Q` is the same sum over squared operands.
 
@@ -65,16 +64,16 @@ def summed(
     """
     assert isinstance(primitive.rounding, Summed)
     count = primitive.rounding.count(*operands, **parameters)
-    kind = np.dtype(np.float64) if thorough else y.dtype.storage
+    kind = np.dtype(np.float64) if stage.thorough else y.dtype.storage
     squares = [np.square(x, dtype=kind) if x.dtype.kind == "f" else x for x in operands]
     size = np.asarray(np.square(y.data, dtype=kind))
     size += primitive.compute(*squares, **parameters)
     np.sqrt(size, out=size)
-    roundoff = math.hypot(
-        tolerance.roundoff(y.dtype), tolerance.accumulator_roundoff(y.dtype) * math.sqrt(count) / 4
-    )
+    narrow = tolerance.narrow_accumulator if stage.sums_in_order else None
+    each = narrow.roundoff if narrow else tolerance.accumulator_roundoff(y.dtype)
+    roundoff = math.hypot(tolerance.roundoff(y.dtype), each * math.sqrt(count) / 4)
     # Each tiny term may be flushed, unless the accumulator is wider than the type.
-    flushed = count * FLOAT32.underflow * (y.dtype is not FLOAT64)
+    flushed = count * (narrow.underflow if narrow else FLOAT32.underflow * (y.dtype is not FLOAT64))
     flushed = max(flushed, tolerance.underflow(y.dtype))
     is_felt = not size.min(initial=np.inf) * roundoff > 1000 * flushed
     lost = np.minimum(size, flushed) if is_felt else None
@@ -94,11 +93,14 @@ def in_order(
     Constant terms round in one direction, and sorted ones pass through sums far above the result.
     """
     assert isinstance(primitive.rounding, Summed)
-    kind = y.dtype.storage
-    narrow = [x.astype(kind) if x.dtype.kind == "f" else x for x in operands]
+    accumulator = tolerance.narrow_accumulator
+    kind = accumulator.numpy if accumulator else y.dtype.storage
+    roundoff = accumulator.roundoff if accumulator else tolerance.accumulator_roundoff(y.dtype)
+    held = kind if primitive.rounding.terms is None else y.dtype.storage
+    narrow = [x.astype(held) if x.dtype.kind == "f" else x for x in operands]
     total, squares = np.zeros(y.data.shape, kind), np.zeros(y.data.shape)
     if primitive.rounding.terms is None:
-        return primitive.compute(*narrow, **parameters) - y.data, squares
+        return primitive.compute(*narrow, **parameters).astype(np.float64) - y.data, squares
     for block in primitive.rounding.terms(*narrow, **parameters):
         partial = np.array(np.broadcast_to(block, (len(block), *total.shape)), kind)
         if len(partial):
@@ -106,9 +108,9 @@ def in_order(
             if len(partial) > 1:
                 np.cumsum(partial, axis=0, out=partial)
             total = partial[-1]
-            squares += np.square(partial, dtype=np.float64).sum(axis=0)
+            squares += np.square(partial.astype(np.float64)).sum(axis=0)
     # 0.43 is the root mean square of a rounding error, in units of u·|sum|.
-    return total - y.data, 0.43 * tolerance.accumulator_roundoff(y.dtype) * np.sqrt(squares)
+    return total.astype(np.float64) - y.data, 0.43 * roundoff * np.sqrt(squares)
 
 
 def is_whole_sum(operands: Sequence[Data], count: int, dtype: DType) -> bool:

@@ -298,7 +298,7 @@ class NoisyReading(Reading):
         count = cast(Summed, primitive.rounding).count(*arrays, **parameters)
         self.longest_sum = max(self.longest_sum, count)
         arguments = primitive, arrays, parameters, y, self.tolerance
-        error = partial(allowances.summed, *arguments, thorough=self.stage.thorough)
+        error = partial(allowances.summed, *arguments, self.stage)
         narrowest = allowances.narrowest(y.dtype, self.tolerance)
         if crisp and allowances.is_whole_sum(arrays, count, narrowest):
             # Exact in any order, unless a later scale is moved ahead of the sum.

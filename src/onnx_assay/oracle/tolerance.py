@@ -41,6 +41,11 @@ class Tolerance:
     def accumulator_roundoff(self, dtype: DType) -> float:
         return min(self.roundoff(dtype), FLOAT32.roundoff)
 
+    @property
+    def narrow_accumulator(self) -> DType | None:
+        """The standard asks for no wider one. A converted model runs on the oracle, which has."""
+        return None if self.keeps_range else self.precision
+
     def underflow(self, dtype: DType) -> float:
         return max(kind.underflow for kind in self._types(dtype))
 
