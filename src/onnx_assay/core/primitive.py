@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.reading import current_reading
-from onnx_assay.core.rounding import Exact, Rounding
+from onnx_assay.core.rounding import Bounds, Exact, Rounding
 from onnx_assay.core.sizes import Size
 from onnx_assay.core.tensor import PRIMITIVES, Array, Operand, Scalar, Tensor
 
@@ -37,6 +37,8 @@ class Primitive:
     """An integer result may leave its type's range, and is then undefined."""
     silent_on_nan: bool = False
     """What a NaN operand gives is undefined."""
+    bounds: Bounds | None = None
+    """The function's range. A result outside it is no matter of rounding."""
 
     def __post_init__(self) -> None:
         PRIMITIVES[self.name] = self

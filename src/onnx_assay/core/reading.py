@@ -13,7 +13,7 @@ from onnx_assay.core.answers import Question, ask
 from onnx_assay.core.dtypes import BOOL, FLOAT32, INT64, Data, DType
 from onnx_assay.core.errors import NoRuleError, Violation
 from onnx_assay.core.limits import enforce
-from onnx_assay.core.rounding import Approximate, Drawn, Exact, Summed, Unordered
+from onnx_assay.core.rounding import Approximate, Bounds, Drawn, Exact, Summed, Unordered
 from onnx_assay.core.sizes import Size, Truth, known, negated, shape_text
 from onnx_assay.core.tensor import PRIMITIVES, Array, Tensor, Value
 
@@ -67,6 +67,9 @@ class Reading:
         return Array(np.array(sizes, dtype=dtype.storage), dtype, settled=True)
 
     def inexact(self, tensor: Tensor, relative: Allowance, absolute: Allowance) -> Tensor:
+        return tensor
+
+    def bounded(self, tensor: Tensor, bounds: Bounds) -> Tensor:
         return tensor
 
     def second_answer(self, question: Question) -> bool:
@@ -177,6 +180,11 @@ def inexact(tensor: Tensor, *, relative: Allowance = 0, absolute: Allowance = 0)
     Pass a function where the figure is a tensor: only the noisy reading calls it.
     """
     return _current.get().inexact(tensor, relative, absolute)
+
+
+def bounded(tensor: Tensor, low: float = -math.inf, high: float = math.inf) -> Tensor:
+    """State the function's range, which holds however inexact it is. It is a rule's last step."""
+    return _current.get().bounded(tensor, (low, high))
 
 
 def second_answer(question: Question, matters: Truth = True) -> bool:

@@ -10,6 +10,9 @@ from typing import Literal, TypeAlias
 
 from onnx_assay.core.dtypes import Data
 
+Bounds: TypeAlias = tuple[float, float]
+"""The least and the greatest value that a function takes."""
+
 
 @dataclass(frozen=True)
 class Exact:

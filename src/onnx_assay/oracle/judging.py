@@ -11,6 +11,7 @@ from onnx_assay.core.dtypes import STRING, Data, DType, dtype_of
 from onnx_assay.core.sizes import shape_text
 from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
 from onnx_assay.oracle.lanes import Noisy, finite_part, stored
+from onnx_assay.oracle.ranges import out_of_range
 from onnx_assay.oracle.scoring import (
     Elements,
     elements_of,
@@ -41,6 +42,8 @@ class Mismatch:
     total: int = 0
     wrong_elements: Data | None = None
     """A mask in the tensor's shape."""
+    bound: float | None = None
+    """The end of its function's range that the element lies beyond."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def judge(value: Value, seen: Any, stage: Stage, tolerance: Tolerance) -> Judgem
     except _Misfit as misfit:
         return Judgement(math.inf, mismatch=misfit.mismatch)
     with np.errstate(all="ignore"):
-        parts = [_judge_tensor(*pair, stage, tolerance) for pair in pairs]
+        parts = [_within_range(*pair, stage, tolerance) for pair in pairs]
     if len(parts) == 1:
         return parts[0]
     resolutions = [part.resolution for part in parts if part.resolution is not None]
@@ -122,6 +125,20 @@ def _kind(seen: Any) -> str:
     if isinstance(seen, np.ndarray):
         return f"a tensor {seen.dtype}{shape_text(seen.shape)}"
     return "empty" if seen is None else f"a {type(seen).__name__}"
+
+
+def _within_range(
+    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance
+) -> Judgement:
+    """An element that noise would excuse is still wrong outside its function's range."""
+    found = _judge_tensor(tensor, seen, place, stage, tolerance)
+    outside = out_of_range(tensor, seen, tolerance)
+    if outside is None:
+        return found
+    wrong, bound = outside
+    there = elements_of(tensor, wrong[:1], stage, tolerance)
+    mismatch = _describe(tensor, seen, place, int(wrong[0]), wrong, there, stage)
+    return replace(found, score=math.inf, mismatch=replace(mismatch, allowed=None, bound=bound))
 
 
 def _judge_tensor(

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from onnx_assay.core.dtypes import STRING, Data, DType
+from onnx_assay.core.rounding import Bounds
 from onnx_assay.core.tensor import Array
 from onnx_assay.oracle.tolerance import MAGNIFIED, Stage
 
@@ -21,7 +22,16 @@ class Noisy(Array):
     are replaced by the subject's own before then.
     """
 
-    __slots__ = ("_error", "biased", "drawn", "from_crisp", "lanes", "picked", "unordered")
+    __slots__ = (
+        "_error",
+        "biased",
+        "bounds",
+        "drawn",
+        "from_crisp",
+        "lanes",
+        "picked",
+        "unordered",
+    )
 
     def __init__(
         self,
@@ -33,6 +43,7 @@ class Noisy(Array):
         from_crisp: bool = False,
         picked: bool = False,
         unordered: int | None = None,
+        bounds: Bounds | None = None,
     ) -> None:
         super().__init__(exact.data, exact.dtype)
         self.lanes = lanes  # Empty while they all equal the exact value.
@@ -42,6 +53,7 @@ class Noisy(Array):
         self.from_crisp = from_crisp
         self.picked = picked  # It follows from a near tie, where a third choice is possible too.
         self.unordered = unordered  # An axis along which any order is right.
+        self.bounds = bounds  # The range of the function that made it.
 
     @property
     def error(self) -> Data | None:

@@ -11,9 +11,18 @@ from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import Violation
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.reading import Allowance, Reading, compute
-from onnx_assay.core.rounding import Approximate, Drawn, Exact, Rounded, Step, Summed, Unordered
+from onnx_assay.core.rounding import (
+    Approximate,
+    Bounds,
+    Drawn,
+    Exact,
+    Rounded,
+    Step,
+    Summed,
+    Unordered,
+)
 from onnx_assay.core.tensor import Array, Tensor
-from onnx_assay.oracle import allowances, pushing
+from onnx_assay.oracle import allowances, pushing, ranges
 from onnx_assay.oracle.lanes import Noise, Noisy, finite_part, is_crisp, opened, stored
 from onnx_assay.oracle.openness import open_elements
 from onnx_assay.oracle.tolerance import Stage, Tolerance
@@ -83,6 +92,7 @@ class NoisyReading(Reading):
         result = Noisy(
             y, lanes, error, biased=biased, from_crisp=crisp, picked=picked, unordered=axis
         )
+        result.bounds = ranges.bounds_of(primitive, arrays)
         if lanes and not crisp and rounding == _ROUNDED and not self.stage.thorough:
             # Lanes of the declared type have just been rounded for real, which is nearly enough.
             result.drawn = y.dtype.bits >= 32 and not self.tolerance.precision
@@ -110,6 +120,11 @@ class NoisyReading(Reading):
         if y.drawn or y.error is None:
             return Noisy(y, y.lanes, extra, biased=True, picked=y.picked)
         return Noisy(y, y.lanes, finite_part(extra()) + y.error, biased=True, picked=y.picked)
+
+    def bounded(self, tensor: Tensor, bounds: Bounds) -> Tensor:
+        if isinstance(tensor, Noisy):
+            tensor.bounds = bounds
+        return tensor
 
     def second_answer(self, question: Question) -> bool:
         self.repeatable = False

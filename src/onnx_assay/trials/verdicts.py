@@ -99,6 +99,8 @@ def describe(fault: Fault) -> str:
     text = f"{fault.name}{found.place} {what} {found.seen} and should {should} {found.expected}"
     if found.allowed is not None and found.allowed > _NEGLIGIBLE:
         text += f", give or take {found.allowed:.2g}"
+    if found.bound is not None:
+        text += f", and its range ends at {found.bound:.6g}"
     return text + (
         f" ({found.wrong} of {found.total} elements are wrong)" if found.total > 1 else ""
     )

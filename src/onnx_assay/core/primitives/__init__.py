@@ -75,6 +75,7 @@ from onnx_assay.core.primitives.shapes import broadcast_shapes, normal_axes, nor
 from onnx_assay.core.primitives.sliding import window_max, window_sum, windows
 from onnx_assay.core.primitives.special import determinant, fourier, probit, running_log_sum
 from onnx_assay.core.reading import (
+    bounded,
     branch,
     from_sizes,
     inexact,
@@ -101,6 +102,7 @@ __all__ = [
     "atan",
     "atanh",
     "bitcast",
+    "bounded",
     "branch",
     "broadcast_shapes",
     "broadcast_to",

@@ -10,7 +10,7 @@ from onnx_assay.core.dtypes import BOOL, Data, DType
 from onnx_assay.core.primitive import Inferred, Primitive
 from onnx_assay.core.primitives.shapes import broadcast_shapes, common_dtype
 from onnx_assay.core.reading import require
-from onnx_assay.core.rounding import Approximate, Exact, Rounded, Rounding, Step
+from onnx_assay.core.rounding import Approximate, Bounds, Exact, Rounded, Rounding, Step
 from onnx_assay.core.sizes import Shape
 from onnx_assay.core.tensor import Tensor
 
@@ -41,9 +41,11 @@ def _declare(
     return Primitive(name, infer, compute, rounding, elementwise=True, **traits)
 
 
-def _function(name: str, compute: Callable[..., Any], rounding: Approximate) -> Primitive:
+def _function(
+    name: str, compute: Callable[..., Any], rounding: Approximate, bounds: Bounds | None = None
+) -> Primitive:
     # Kernels clamp an operand before they approximate, and a clamp may drop a NaN.
-    return _declare(name, compute, rounding, silent_on_nan=True)
+    return _declare(name, compute, rounding, silent_on_nan=True, bounds=bounds)
 
 
 def _divide(a: Data, b: Data) -> Any:
@@ -105,12 +107,15 @@ _GROWING = Approximate(lambda x: 2 + np.abs(x) / 2, explosive=True)
 _GROWING_FROM_ONE = Approximate(_GROWING.relative, absolute=2)
 _BOUNDED = Approximate(2, absolute=4)
 _LOGARITHM = Approximate(2, absolute=1)
+_NOT_NEGATIVE = 0, np.inf
+_UNIT = -1, 1
+_HALF_TURN = -np.pi / 2, np.pi / 2
 
 add = _declare("add", np.add, Rounded(), commutative=True, overflows=True)
 subtract = _declare("subtract", np.subtract, Rounded(), overflows=True)
 multiply = _declare("multiply", np.multiply, Rounded(), commutative=True, overflows=True)
 divide = _declare("divide", _divide, Rounded(), undefined=_no_quotient)
-sqrt = _declare("sqrt", np.sqrt, Rounded())
+sqrt = _declare("sqrt", np.sqrt, Rounded(), bounds=_NOT_NEGATIVE)
 remainder = _declare("remainder", np.fmod, Step(), undefined=_no_quotient)
 """With the sign of the dividend."""
 power = _declare(
@@ -126,24 +131,24 @@ absolute = _declare("absolute", np.abs, Exact(), overflows=True)
 maximum = _declare("maximum", np.maximum, Exact(), commutative=True, silent_on_nan=True)
 minimum = _declare("minimum", np.minimum, Exact(), commutative=True, silent_on_nan=True)
 
-exp = _function("exp", np.exp, _GROWING)
+exp = _function("exp", np.exp, _GROWING, _NOT_NEGATIVE)
 expm1 = _function("expm1", np.expm1, Approximate(_GROWING.relative))
 sinh = _function("sinh", np.sinh, _GROWING_FROM_ONE)
-cosh = _function("cosh", np.cosh, _GROWING_FROM_ONE)
+cosh = _function("cosh", np.cosh, _GROWING_FROM_ONE, (1, np.inf))
 log = _function("log", np.log, _LOGARITHM)
 log1p = _function("log1p", np.log1p, Approximate(2))
 asinh = _function("asinh", np.arcsinh, _BOUNDED)
-acosh = _function("acosh", np.arccosh, _BOUNDED)
+acosh = _function("acosh", np.arccosh, _BOUNDED, _NOT_NEGATIVE)
 atanh = _function("atanh", np.arctanh, _BOUNDED)
-sin = _function("sin", np.sin, _BOUNDED)
-cos = _function("cos", np.cos, _BOUNDED)
+sin = _function("sin", np.sin, _BOUNDED, _UNIT)
+cos = _function("cos", np.cos, _BOUNDED, _UNIT)
 tan = _function("tan", np.tan, _BOUNDED)
-asin = _function("asin", np.arcsin, _BOUNDED)
-acos = _function("acos", np.arccos, _BOUNDED)
-atan = _function("atan", np.arctan, _BOUNDED)
-tanh = _function("tanh", np.tanh, _BOUNDED)
-logistic = _function("logistic", lambda x: 1 / (1 + np.exp(-x)), _BOUNDED)
-erf = _function("erf", _erf, _BOUNDED)
+asin = _function("asin", np.arcsin, _BOUNDED, _HALF_TURN)
+acos = _function("acos", np.arccos, _BOUNDED, (0, np.pi))
+atan = _function("atan", np.arctan, _BOUNDED, _HALF_TURN)
+tanh = _function("tanh", np.tanh, _BOUNDED, _UNIT)
+logistic = _function("logistic", lambda x: 1 / (1 + np.exp(-x)), _BOUNDED, (0, 1))
+erf = _function("erf", _erf, _BOUNDED, _UNIT)
 
 floor = _declare("floor", np.floor, Step())
 ceil = _declare("ceil", np.ceil, Step())

@@ -7,6 +7,7 @@ from onnx_assay.core.dtypes import FLOAT64
 from onnx_assay.core.primitives import (
     absolute,
     argmax,
+    bounded,
     convert,
     equal,
     erf,
@@ -92,7 +93,8 @@ def _exp_less_one(x: Tensor) -> Tensor:
 
 @operator("Elu")
 def elu(x: Tensor, *, alpha: float) -> Tensor:
-    return maximum(x, 0) + scaled(_exp_less_one(minimum(x, 0)), alpha)
+    y = maximum(x, 0) + scaled(_exp_less_one(minimum(x, 0)), alpha)
+    return bounded(y, min(-alpha, 0))
 
 
 @operator("Selu", underspecified=doubles_with_a_decimal_default)
@@ -108,7 +110,7 @@ def celu(x: Tensor, *, alpha: float) -> Tensor:
 
 @operator("HardSigmoid", underspecified=doubles_with_a_decimal_default)
 def hard_sigmoid(x: Tensor, *, alpha: float, beta: float) -> Tensor:
-    return between(x * alpha + beta, 0, 1)
+    return bounded(between(x * alpha + beta, 0, 1), 0, 1)
 
 
 @operator("HardSwish", underspecified=on_doubles)
@@ -119,12 +121,13 @@ def hard_swish(x: Tensor) -> Tensor:
 @operator("Softplus")
 def softplus(x: Tensor) -> Tensor:
     y = maximum(x, 0) + log1p(exp(-absolute(x)))
-    return inexact(y, absolute=16)  # Kernels take the logarithm of a rounded 1 + exp(x).
+    y = inexact(y, absolute=16)  # Kernels take the logarithm of a rounded 1 + exp(x).
+    return bounded(y, 0)
 
 
 @operator("Softsign")
 def softsign(x: Tensor) -> Tensor:
-    return x / (1 + absolute(x))
+    return bounded(x / (1 + absolute(x)), -1, 1)
 
 
 @operator("Mish")
@@ -174,7 +177,8 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
     wide = widened(x)
     weights = exp(wide - reduce_max(wide, [axis], keepdims=True))
     shares = convert(weights / reduce_sum(weights, [axis], keepdims=True), x.dtype)
-    return inexact(shares, relative=2)  # Kernels multiply by the sum's reciprocal.
+    shares = inexact(shares, relative=2)  # Kernels multiply by the sum's reciprocal.
+    return bounded(shares, 0, 1)
 
 
 @operator("LogSoftmax", since=13)
