@@ -41,6 +41,7 @@ EXAMPLES = {
         "t = Add(x, zero) u = Div(t, one) y = Pow(u, one)",
         "c = Less(x, z) d = And(yes, c) y = Where(d, x, z)",
     ],
+    "drop-zero-shifts": ["y = Add(x, zero)", "y = Sub(x, zero)"],
     "subtract-to-add": ["y = Sub(x, row)"],
     "cancel-negations": ["t = Neg(x) y = Neg(t)"],
     "decide-selections": ["y = Where(yes, row, x)", "c = Less(x, z) d = Not(c) y = Where(d, x, z)"],

@@ -23,7 +23,7 @@ class Region:
     parent: "Region | None"
     arguments: list["Instruction"] = field(default_factory=list)
     instructions: dict[Any, "Instruction"] = field(default_factory=dict)
-    rewritten: dict[Any, "Instruction"] = field(default_factory=dict)
+    rewritten: dict[Any, Any] = field(default_factory=dict)
     types: dict[Any, Any] = field(default_factory=dict)
     """What each primitive gave for operands of some types, its requirements being stated."""
     nodes: dict[Any, Any] = field(default_factory=dict)
@@ -42,8 +42,9 @@ class Instruction(Tensor):
     __slots__ = (
         "digest",
         "is_constant",
+        "is_huge",
         "is_original",
-        "is_sharp",
+        "is_reproducible",
         "name",
         "number",
         "operands",
@@ -77,8 +78,10 @@ class Instruction(Tensor):
         self.is_constant = False
         self.is_original = False
         """Whether the model that is compared against has it."""
-        self.is_sharp = True
+        self.is_reproducible = True
         """Whether every correct kernel gives the same bits, at least in some elements."""
+        self.is_huge = False
+        """Whether it may hold a constant near the limit of its type, as a mask does."""
         self.scaled: tuple[Instruction, Literal] | None = None
         """The value and the number whose product it was written as, before any rewrite."""
 

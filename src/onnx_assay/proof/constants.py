@@ -20,6 +20,7 @@ HEADROOM = 2.0**16
 """By how much a rewrite may move an intermediate value towards overflow or underflow."""
 CANCELLATION = 2.0**10
 """The widest radius, in units of roundoff."""
+_NODE_RADIUS = 4  # In units of roundoff.
 
 MOVES = frozenset({"reshape", "transpose", "broadcast", "slice", "concat", "take", "pad"})
 _VIEWS = frozenset({"reshape", "transpose", "slice"})
@@ -187,6 +188,28 @@ def _scaled_weights(weights: Numbers, scale: Numbers, dtype: DType) -> Numbers |
     # A kernel may flush a weight that is subnormal already. One that only becomes so is lost.
     radius[(unscaled < dtype.underflow) & (unscaled > 0)] += dtype.underflow
     return Numbers(data, radius, settled=False)
+
+
+def is_huge(data: Data, dtype: DType) -> bool:
+    """Whether a moderate scale could make an element overflow."""
+    if not dtype.is_float or dtype.bits < 32 or not data.size:
+        return False
+    largest = abs(data.item()) if data.size == 1 else np.abs(data).max()
+    return bool(largest > dtype.highest / HEADROOM**2)
+
+
+def as_node_result(numbers: Numbers, dtype: DType) -> Numbers:
+    """IEEE 754 fixes what a node makes of certain constants, however much the nodes cancel.
+
+    Only a tool that folds in a wider type lands elsewhere, and it may do so by a few roundings.
+    """
+    if numbers.radius is None or not numbers.settled:
+        return numbers
+    narrow = np.nan_to_num(np.abs(numbers.data) * (_NODE_RADIUS * dtype.roundoff))
+    wider = (numbers.radius > narrow).any()
+    return (
+        numbers._replace(radius=np.asarray(np.fmin(numbers.radius, narrow))) if wider else numbers
+    )
 
 
 def identical(first: Data, second: Data) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import Flag, auto
 from typing import TypeAlias
 
 from onnx_assay.core.errors import OptionError
@@ -17,6 +18,17 @@ MAX_LEVEL = ROUNDING
 ELEMENTWISE = tuple(name for name, item in PRIMITIVES.items() if getattr(item, "elementwise", 0))
 
 
+class Keep(Flag):
+    """What a value must keep, or what a pass may change."""
+
+    NOTHING = 0
+    BITS = auto()
+    """How it is rounded."""
+    EXACT_BITS = auto()
+    """The same, but only where every correct kernel may give the very same bits."""
+    ZERO_SIGN = auto()
+
+
 @dataclass(frozen=True)
 class Pass:
     name: str
@@ -29,20 +41,33 @@ class Pass:
     rewrite: Rewrite
     one_way: bool
     """Whether it only serves to turn a candidate's instruction into one of the original's."""
+    changes: Keep
 
 
 PASSES: dict[str, Pass] = {}
 
 
 def rewrite(
-    level: int, *primitives: str, after: Iterable[str] = (), one_way: bool = False
+    level: int,
+    *primitives: str,
+    after: Iterable[str] = (),
+    one_way: bool = False,
+    changes: Keep = Keep.NOTHING,
 ) -> Callable[[Rewrite], Rewrite]:
     """Declare a pass over these primitives. It takes its name and identity from the function."""
 
     def declare(function: Rewrite) -> Rewrite:
         name, identity = function.__name__.replace("_", "-"), function.__doc__ or ""
+        lost = ~Keep.NOTHING if level >= ROUNDING else changes
         PASSES[name] = Pass(
-            name, level, " ".join(identity.split()), primitives, frozenset(after), function, one_way
+            name,
+            level,
+            " ".join(identity.split()),
+            primitives,
+            frozenset(after),
+            function,
+            one_way,
+            lost,
         )
         return function
 

@@ -1,7 +1,8 @@
 """Proving two models equal: trace both into one table, and see whether their outputs meet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import cast
 
 import onnx
@@ -12,17 +13,18 @@ from onnx_assay.core.symbolic import Formula
 from onnx_assay.models import Model
 from onnx_assay.operators import Plan, Step, plan_of
 from onnx_assay.proof.constants import alike
+from onnx_assay.proof.declarations import wrongly_declared
 from onnx_assay.proof.diff import Change, changes
 from onnx_assay.proof.domain import domain_text, suggested_sizes
 from onnx_assay.proof.interface import declared_difference, defaulted, wrongly_fixed
 from onnx_assay.proof.lowering import step_budget, trace_original, tracing
-from onnx_assay.proof.passes import MAX_LEVEL, passes_by_primitive
+from onnx_assay.proof.passes import MAX_LEVEL, Keep, passes_by_primitive
+from onnx_assay.proof.sensitivity import sensitive_steps
 from onnx_assay.proof.table import Table
-from onnx_assay.proof.tracing import TooHard, Tracer
+from onnx_assay.proof.tracing import Keeps, TooHard, Tracer
 from onnx_assay.proof.walking import Trace, TracedWalk, declared_inputs, declared_size, stored
 
-_WAYS = ((True, True), (False, False), (True, False))
-"""Whether sharp values keep their bits, and whether the original is traced only once."""
+_TRACES = 6
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def prove(before: Model, after: Model) -> Proof:
     if not _same_feeds(*plans):
         return Proof(False, reason=next(iter(problems), "the inputs differ in type"), gaps=gaps)
     try:
-        proof = next(filter(None, (_attempt(*plans, lacking, budget, *way) for way in _WAYS)))
+        proof = _settled(*plans, lacking, budget)
     except TooHard:
         reason = f"the proof was given up after {budget} steps"
         return Proof(False, reason=reason, gaps=gaps)
@@ -77,25 +79,68 @@ def _same_feeds(before: Plan, after: Plan) -> bool:
     return True
 
 
+def _settled(before: Plan, after: Plan, lacking: Mapping[Step, str], budget: int) -> Proof:
+    """Trace again until no rewrite has changed what a later step is sensitive to."""
+    keeps: Keeps = {}
+    quick = True
+    for _ in range(_TRACES):
+        found = _attempt(before, after, lacking, budget, keeps, quick=quick)
+        if isinstance(found, Proof):
+            return found
+        quick, keeps = quick and found is not keeps, found
+    raise Undecided("a rounding that differs may reach a step in a function")
+
+
+def _stricter(tracer: Tracer, traces: Sequence[Trace]) -> Keeps | None:
+    """What each primitive must keep, if one has lost any of that."""
+    if not any(use.lost for use in tracer.emitted):
+        return None
+    outputs = [item for trace in traces for item in trace.outputs.values()]
+    needs = sensitive_steps(tracer.emitted, tracer.table.instructions, outputs)
+    keeps = {step: dict(places) for step, places in tracer.keeps.items()}
+    broken = False
+    for use, keep in needs:
+        places = keeps.setdefault(use.origin, {})
+        had = places.get(use.place, Keep.NOTHING)
+        broken |= bool(
+            use.lost & keep & ~tracer.keeps.get(use.origin, {}).get(use.place, Keep.NOTHING)
+        )
+        places[use.place] = had | keep
+    twins = {step: twin for trace in traces for step, twin in trace.twins.items() if twin in keeps}
+    return keeps | {step: keeps[twin] for step, twin in twins.items()} if broken else None
+
+
 def _attempt(
-    before: Plan, after: Plan, lacking: Mapping[Step, str], budget: int, strict: bool, quick: bool
-) -> Proof | None:
-    """None if it is worth trying in the next way."""
-    table = Table(strict=strict)
-    tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), budget)
+    before: Plan,
+    after: Plan,
+    lacking: Mapping[Step, str],
+    budget: int,
+    keeps: Keeps,
+    *,
+    quick: bool,
+) -> Proof | Keeps:
+    """Gives what to keep in another attempt: more, or else the same, in one that is not quick.
+
+    A quick attempt traces the original only once.
+    """
+    table = Table()
+    tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), budget, keeps)
     kept, fixed = set(after.inputs), defaulted(before.graph) - set(after.inputs)
     inputs = declared_inputs(tracer, [x for x in before.graph.input if x.name not in fixed])
     original = trace_original(tracer, before, inputs, once=quick)
     table.in_original = False
     feeds = {name: item for name, item in inputs.items() if name in kept}
     candidate = TracedWalk(tracer, after).traced(feeds)
-    if not strict and table.blur_reaches_a_step(
-        [*original.outputs.values(), *candidate.outputs.values()]
-    ):
-        return None
+    if stricter := _stricter(tracer, (original, candidate)):
+        return stricter
+    rounds = any(Keep.BITS in use.lost for use in tracer.emitted)
 
     knowledge = table.main.knowledge
     unmet = list(_unmet_declarations(tracer, after, feeds))
+    misdeclared = list(islice(wrongly_declared(candidate, knowledge, inputs), 4))
+    if misdeclared and any(wrongly_declared(original, knowledge, inputs, outputs=True)):
+        misdeclared = []  # A tool may believe the original, and infer more from it.
+    unmet += misdeclared
     unequal = [
         name
         for name, item in candidate.outputs.items()
@@ -104,7 +149,7 @@ def _attempt(
     obligations = list(tracer.obligations)
     gaps = {**lacking, **original.gaps, **candidate.gaps}
     if quick and (unequal or obligations or unmet or candidate.errors) and not gaps:
-        return None
+        return keeps
     matches = _matches(original, candidate, feeds)
     conditions = [item.condition for item in obligations if item.condition is not None]
     conditions += [condition for _, condition in unmet if condition is not None]
@@ -129,7 +174,7 @@ def _attempt(
     ]
     return Proof(
         proved=not reasons,
-        domain=domain_text(knowledge, inputs, rounds=tracer.rounds),
+        domain=domain_text(knowledge, inputs, rounds=rounds),
         reason=next(iter(reasons), ""),
         diff=diff,
         matches=matches,

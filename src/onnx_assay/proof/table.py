@@ -1,7 +1,7 @@
 """The table that makes equal instructions one object, for one model or for two."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from operator import attrgetter
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.dtypes import STRING, Data, DType
-from onnx_assay.core.program import Instruction, Literal, Numbers, Region, Sizes, Untyped, needed
-from onnx_assay.core.rounding import Step
+from onnx_assay.core.program import Instruction, Literal, Numbers, Region, Sizes, Untyped
 from onnx_assay.core.symbolic import Algebra, Expression, Formula, Knowledge
 from onnx_assay.core.tensor import Array, Tensor
-from onnx_assay.proof.constants import SMALL, alike, identical
+from onnx_assay.proof.constants import SMALL, alike, identical, is_huge
+from onnx_assay.proof.passes import Keep
 
 _SUMS = frozenset({"add", "subtract", "dot", "convolve", "convolve_transposed"})
 _CONTINUOUS = _SUMS | {
@@ -34,16 +34,16 @@ _IS_CONSTANT = attrgetter("is_constant")
 
 
 class Table:
-    def __init__(self, *, strict: bool = False) -> None:
+    def __init__(self) -> None:
         self.algebra = Algebra()
         self.main = self.region = Region(self.algebra.knowledge, None)
         self.instructions: list[Instruction] = []
         self.in_original = True
         self.origin: Any = None
-        self.strict = strict
-        """Whether a sharp value must keep its bits."""
-        self.blurred: set[Instruction] = set()
-        """Sharp values that stand for others which are equal only up to rounding."""
+        self.keep = Keep.NOTHING
+        """What the primitive that is being traced must keep."""
+        self.lost = Keep.NOTHING
+        """What its rewrites and matches have not kept."""
         self._constants: dict[Any, Any] = {}
 
     @contextmanager
@@ -88,6 +88,7 @@ class Table:
         key = (dtype, data.shape, content, radius, numbers.settled)
         if key not in self._constants:
             literal = Literal.of(Numbers(data, numbers.radius, numbers.settled), dtype)
+            literal.is_huge = is_huge(data, dtype)
             self._constants[key] = self._entered(literal)
         return self._constants[key]  # type: ignore[no-any-return]
 
@@ -103,6 +104,7 @@ class Table:
             if identical(other.read().data, data):
                 return other
         others.append(literal)
+        literal.is_huge = is_huge(sample, literal.dtype)
         self._entered(literal)
         return literal
 
@@ -120,10 +122,10 @@ class Table:
             self._constants[key] = self._entered(Sizes(dtype, shaped))
         return self._constants[key]  # type: ignore[no-any-return]
 
-    def find(self, key: Any) -> Instruction | None:
+    def find(self, key: Any) -> tuple[Instruction, Keep] | None:
         for region in self.region.chain:
             if key in region.rewritten:
-                return region.rewritten[key]
+                return region.rewritten[key]  # type: ignore[no-any-return]
         return None
 
     def holding(self, key: Any) -> Instruction | None:
@@ -135,7 +137,11 @@ class Table:
     def intern(self, draft: Instruction) -> Instruction:
         """The instruction that equals the draft. It is the draft itself if there was none."""
         key = key_of(draft.name, draft.operands, draft.parameters)
-        if (found := self.holding(key)) is not None:
+        # A node in a loop draws in every turn, so it is never the same as one outside.
+        found = (
+            self.region.instructions.get(key) if "key" in draft.parameters else self.holding(key)
+        )
+        if found is not None:
             return found
         if not draft.is_constant and any(map(_IS_CONSTANT, draft.operands)):
             outline = _outline(draft)
@@ -150,17 +156,24 @@ class Table:
 
     def _match(self, draft: Instruction, outline: Any) -> Instruction | None:
         """One of the original's instructions that differs from the draft by rounding at most."""
-        exactly = draft.name not in _CONTINUOUS or (self.strict and draft.is_sharp)
+        exactly = draft.name not in _CONTINUOUS or bool(self.kept(draft) & Keep.BITS)
+        summed = draft.name in _SUMS and Keep.ZERO_SIGN not in self.keep
         for region in self.region.chain:
             others = region.alike.get(outline, [])
             for index, other in enumerate(others[:_COMPARED]):
                 pairs = zip(other.operands, draft.operands, strict=True)
-                if all(alike(a, b, exactly=exactly, summed=draft.name in _SUMS) for a, b in pairs):
+                if all(alike(a, b, exactly=exactly, summed=summed) for a, b in pairs):
                     others.append(others.pop(index))
-                    if draft.is_sharp and not exactly and draft.dtype.is_float:
-                        self.blurred.add(other)
+                    if not exactly and draft.dtype.is_float:
+                        self.lost = ~Keep.NOTHING
                     return other
         return None
+
+    def kept(self, draft: Instruction) -> Keep:
+        """What no rewrite or match may change in an instruction of the current primitive."""
+        if draft.is_reproducible and Keep.EXACT_BITS in self.keep:
+            return self.keep | Keep.BITS
+        return self.keep & ~Keep.EXACT_BITS
 
     def _entered(self, item: Instruction) -> Instruction:
         item.number, item.is_original = len(self.instructions), self.in_original
@@ -171,21 +184,6 @@ class Table:
             )
         self.instructions.append(item)
         return item
-
-    def blur_reaches_a_step(self, outputs: Iterable[Instruction]) -> bool:
-        """Whether a difference of one rounding could become one of a whole step in an output."""
-        # The first search is the quicker, and mostly settles it.
-        return self._blur_spreads(self.instructions) and self._blur_spreads(needed(outputs))
-
-    def _blur_spreads(self, instructions: Iterable[Instruction]) -> bool:
-        blurred = set(self.blurred)
-        for item in instructions if blurred else ():
-            if not blurred.isdisjoint(item.operands):
-                if item.primitive is None or isinstance(item.primitive.rounding, Step):
-                    return True
-                if item.is_sharp:
-                    blurred.add(item)
-        return False
 
 
 def key_of(name: str, operands: tuple[Instruction, ...], parameters: Mapping[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,15 +12,16 @@ from onnx_assay.core.errors import Violation
 from onnx_assay.core.primitive import Inferred, Primitive
 from onnx_assay.core.program import Instruction, Literal, Sizes
 from onnx_assay.core.reading import Branch, Iteration, Message, Reading
-from onnx_assay.core.rounding import Drawn, Exact, Rounded, Step, Unordered
+from onnx_assay.core.rounding import Approximate, Drawn, Exact, Rounded, Step, Summed, Unordered
 from onnx_assay.core.sizes import Size, Truth, Undecided, product
 from onnx_assay.core.symbolic import Expression, Formula, Knowledge
 from onnx_assay.core.tensor import Tensor, Value
 from onnx_assay.proof import control
 from onnx_assay.proof.arithmetic import MOST_SIZES, computed_on_sizes
 from onnx_assay.proof.constants import SMALL, count, fold, numbers_of
-from onnx_assay.proof.passes import ROUNDING, Pass
+from onnx_assay.proof.passes import ROUNDING, Keep, Pass
 from onnx_assay.proof.rewrites.scaling import plain_factor
+from onnx_assay.proof.sensitivity import Emitted
 from onnx_assay.proof.table import Table, key_of
 
 _NONE = type(None)
@@ -29,6 +30,10 @@ _SCALINGS = ("multiply", "divide")
 _DEEPEST_REWRITE = 32
 _REWRITES = 256  # For one primitive of a rule.
 _DEFERRED = 32  # Steps in one large constant.
+
+
+Keeps: TypeAlias = Mapping[Any, Mapping[int, Keep]]
+"""By node, and then by a primitive's place in its rule."""
 
 
 class TooHard(Exception):
@@ -48,18 +53,26 @@ class Obligation:
 class Tracer(Reading):
     """`require` states a fact while the table holds the original, and an obligation after that."""
 
-    def __init__(self, table: Table, passes: Mapping[str, Sequence[Pass]], steps: int) -> None:
+    def __init__(
+        self,
+        table: Table,
+        passes: Mapping[str, Sequence[Pass]],
+        steps: int,
+        keeps: Keeps | None = None,
+    ) -> None:
+        """`keeps` says for some primitives what no rewrite may change in them."""
         self.table = table
         self.obligations: list[Obligation] = []
-        self.rounds = False
-        """Whether a pass that keeps values only up to rounding was used."""
+        self.emitted: list[Emitted] = []
+        self.keeps = keeps or {}
+        self.place = 0
+        """How many primitives the current node's rule has asked for."""
         self.visits: dict[Any, int] = {}
         self._passes = passes
         self._orders = any(item.name == "order-operands" for item in passes.get("add", ()))
         self._steps = steps
         self._depth = 0
         self._rewrites = 0
-        self._rounding = 0
 
     def spend(self) -> None:
         self._steps -= 1
@@ -77,13 +90,26 @@ class Tracer(Reading):
         if parameters and table.algebra.equations:
             simplified = table.region.knowledge.simplified
             parameters = {name: simplified(value) for name, value in parameters.items()}
+        if not self._depth:
+            keeps = self.keeps.get(table.origin)
+            table.keep = keeps.get(self.place, Keep.NOTHING) if keeps else Keep.NOTHING
+            table.lost, self.place = Keep.NOTHING, self.place + 1
         # A rewrite's own steps state no requirements, so a rule cannot rely on having seen them.
-        key = key_of(primitive.name, items, parameters), self._depth > 0
-        result = table.find(key)
-        if result is None:
-            result = table.region.rewritten[key] = self._made(primitive, items, parameters)
-        if self._rounding and result.is_sharp and not result.is_constant:
-            table.blurred.add(result)
+        key = key_of(primitive.name, items, parameters), self._depth > 0, table.keep
+        found = None if isinstance(primitive.rounding, Drawn) else table.find(key)
+        if found is None:
+            earlier, table.lost = table.lost, Keep.NOTHING
+            found = table.region.rewritten[key] = (
+                self._made(primitive, items, parameters),
+                table.lost,
+            )
+            table.lost = earlier
+        result, lost = found
+        table.lost |= lost
+        if not self._depth and not result.is_constant:
+            self.emitted.append(
+                Emitted(primitive, items, result, table.origin, self.place - 1, lost)
+            )
         return result
 
     def _made(
@@ -97,7 +123,9 @@ class Tracer(Reading):
         may_fail = draft.name.startswith(_FALLIBLE) and self._check_values(draft)
         if (folded := self._folded(draft)) is not None:
             return folded
-        draft.is_sharp = _is_sharp(primitive, operands)
+        draft.is_reproducible = _is_reproducible(primitive, operands)
+        if not isinstance(primitive.rounding, Approximate | Step):
+            draft.is_huge = any(operand.is_huge for operand in operands)
         first = len(table.instructions)
         result = self._rewritten(draft)
         if result is None:
@@ -176,23 +204,22 @@ class Tracer(Reading):
         for item in self._passes.get(draft.name, ()):
             if item.after and item.after.isdisjoint(names):
                 continue
-            rounds = item.level >= ROUNDING
             if self._depth >= _DEEPEST_REWRITE or self._rewrites <= 0:
                 return None
-            if rounds and (not _rounds_finely(draft) or (self.table.strict and draft.is_sharp)):
+            if self.table.keep and item.changes & self.table.kept(draft):
+                continue
+            if item.level >= ROUNDING and (draft.is_huge or not _rounds_finely(draft)):
                 continue
             if item.one_way and not self._is_new_in_candidate(draft):
                 continue
             self._depth += 1
-            self._rounding += rounds
             try:
                 result = item.rewrite(draft)
             finally:
                 self._depth -= 1
-                self._rounding -= rounds
             if result is not None and (not item.one_way or self.table.adopt(result).is_original):
                 self._rewrites -= 1
-                self.rounds |= rounds
+                self.table.lost |= item.changes
                 return self.table.adopt(result)
         return None
 
@@ -254,14 +281,14 @@ class Tracer(Reading):
         return control.loop(self, trips, condition, carried, iteration, empty)
 
 
-def _is_sharp(primitive: Primitive, operands: Sequence[Instruction]) -> bool:
-    rounding = primitive.rounding
-    if isinstance(rounding, Rounded):
-        return operands[0].is_sharp and operands[-1].is_sharp
-    if isinstance(rounding, Exact | Unordered):
-        floats = [x.is_sharp for x in operands if x.dtype.is_float and not x.is_constant]
+def _is_reproducible(primitive: Primitive, operands: Sequence[Instruction]) -> bool:
+    """A sum counts, since one of small integers, or of zeros, is exact in any order."""
+    floats = [x.is_reproducible for x in operands if x.dtype.is_float]
+    if isinstance(primitive.rounding, Rounded | Summed):
+        return all(floats)
+    if isinstance(primitive.rounding, Exact | Unordered):
         return not floats or any(floats)
-    return isinstance(rounding, Step) or not any(x.dtype.is_float for x in operands)
+    return isinstance(primitive.rounding, Step) or not floats
 
 
 def _rounds_finely(draft: Instruction) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import onnx
 
@@ -13,6 +13,7 @@ from onnx_assay.core.tensor import Array, Tensor, Value
 from onnx_assay.models import element_type
 from onnx_assay.operators import NodeError, Plan, Scope, Step, UnjudgedNode, Walk
 from onnx_assay.proof import control
+from onnx_assay.proof.constants import SMALL, as_node_result, count
 from onnx_assay.proof.opaque import opaque_results
 from onnx_assay.proof.tracing import Tracer
 
@@ -39,6 +40,8 @@ class Trace:
     """The nodes that have no rule, each with its message."""
     errors: list[NodeError] = field(default_factory=list)
     """Of nodes that always run, and that no size in the domain makes valid."""
+    twins: dict[Step, Step] = field(default_factory=dict)
+    """For a node that was not traced, the one with the same inputs that was."""
 
     def giver(self, plan: Plan, name: str) -> tuple[Visit, int] | None:
         step = plan.producers.get(name)
@@ -89,16 +92,17 @@ class TracedWalk(Walk):
     ) -> Sequence[Value | None]:
         table = self.tracer.table
         self.tracer.spend()
-        outer, table.origin = table.origin, step
+        outer = table.origin, self.tracer.place
+        table.origin, self.tracer.place = step, 0
         try:
             results = self._by_rule(step, arguments, scope)
             if results is None:
                 blocks = [self._block(step, name, arguments, scope) for name in sorted(step.bodies)]
                 results = opaque_results(self.tracer, step, arguments, blocks)
         finally:
-            table.origin = outer
-        if Array in map(type, results):
-            results = [table.adopt(x) if isinstance(x, Array) else x for x in results]
+            table.origin, self.tracer.place = outer
+        if Array in map(type, results) or Literal in map(type, results):
+            results = [self._as_result(x) for x in results]
         visit = Visit(step, scope, arguments, results)
         self.trace.visits.pop(step, None)
         self.trace.visits[step] = visit
@@ -106,19 +110,30 @@ class TracedWalk(Walk):
             self._mend(visit)
         return visit.results
 
+    def _as_result(self, value: Value | None) -> Value | None:
+        table = self.tracer.table
+        value = table.adopt(value) if isinstance(value, Array) else value
+        if isinstance(value, Literal) and count(value) <= SMALL:
+            numbers = value.read()
+            if (narrowed := as_node_result(numbers, value.dtype)) is not numbers:
+                return table.literal(narrowed, value.dtype)
+        return value
+
     def _by_rule(
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
     ) -> Sequence[Value | None] | None:
         if Untyped in map(type, arguments) and step.rule and not _passes_on(step):
             return None
-        key, nodes = _node_key(step, arguments), self.tracer.table.region.nodes
+        keeps = tuple(sorted(self.tracer.keeps.get(step, {}).items()))
+        key, nodes = _node_key(step, arguments, keeps), self.tracer.table.region.nodes
         try:
-            results: Sequence[Value | None] | None = nodes.get(key)
-            if results is None:
+            if key in nodes:
+                results, self.trace.twins[step] = nodes[key]
+            else:
                 results = super().apply(step, arguments, scope)
                 if key is not None:
-                    nodes[key] = results
-            return results
+                    nodes[key] = results, step
+            return cast("Sequence[Value | None]", results)
         except UnjudgedNode as gap:
             self.trace.gaps[gap.step] = str(gap)
         except NodeError as error:
@@ -145,11 +160,17 @@ def _passes_on(step: Step) -> bool:
     return bool(step.bodies) or step.node.op_type == "Identity"
 
 
-def _node_key(step: Step, arguments: Sequence[Value | None]) -> Any:
+def _node_key(step: Step, arguments: Sequence[Value | None], keeps: Any) -> Any:
     """Nodes with one key give the same values and need the same, so only the first is traced."""
-    if step.rule is None or step.bodies or not arguments:
+    if step.rule is None or step.rule.random or step.bodies or not arguments:
         return None
-    key = (step.rule.function, tuple(map(bool, step.outputs)), *arguments, *step.attributes.items())
+    key = (
+        step.rule.function,
+        keeps,
+        tuple(map(bool, step.outputs)),
+        *arguments,
+        *step.attributes.items(),
+    )
     try:
         hash(key)
     except TypeError:

@@ -5,7 +5,7 @@ from onnx_assay.core.primitives import broadcast_to, convert, maximum, minimum, 
 from onnx_assay.core.primitives.conversion import holds_every
 from onnx_assay.core.program import Instruction
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.proof.passes import EXACT, rewrite
+from onnx_assay.proof.passes import EXACT, Keep, rewrite
 from onnx_assay.proof.rewrites.patterns import again, certain, is_all
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum", "equal", "bit_and", "bit_or", "bit_xor")
@@ -25,11 +25,20 @@ def _rank(x: Instruction) -> tuple[bool, int, int]:
 
 @rewrite(EXACT, *_NEUTRAL, "power", "bit_and", after=["constant"])
 def drop_neutral_operands(y: Instruction) -> Tensor | None:
-    """x + 0 = x − 0 = x·1 = x/1 = x¹ = x and true = x, for a constant that was not rounded."""
+    """x·1 = x/1 = x¹ = x and true = x, and x + 0 = x − 0 = x for integers, for a constant that was
+    not rounded."""
     x, other = y.operands
-    if y.name == "bit_and" and y.dtype is not BOOL:
+    neutral = _NEUTRAL.get(y.name, 1)
+    if (y.name == "bit_and" and y.dtype is not BOOL) or (y.dtype.is_float and not neutral):
         return None
-    return broadcast_to(x, y.shape) if is_all(other, _NEUTRAL.get(y.name, 1)) else None
+    return broadcast_to(x, y.shape) if is_all(other, neutral) else None
+
+
+@rewrite(EXACT, "add", after=["constant"], changes=Keep.ZERO_SIGN)
+def drop_zero_shifts(y: Instruction) -> Tensor | None:
+    """x + 0 = x for floats, though −0 + 0 is +0."""
+    x, other = y.operands
+    return broadcast_to(x, y.shape) if is_all(other, 0) else None
 
 
 @rewrite(EXACT, "subtract")

@@ -12,6 +12,7 @@ import numpy as np
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.primitives import reshape
 from onnx_assay.core.program import Instruction, Literal, Numbers
+from onnx_assay.core.reading import current_reading
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.constants import CANCELLATION, HEADROOM, count, numbers_of
 from onnx_assay.proof.passes import ROUNDING, rewrite
@@ -58,6 +59,10 @@ def _factor(item: Instruction) -> _Factor | None:
         return None
     radius = np.zeros(data.shape) if numbers.radius is None else numbers.radius
     return _Factor(data, radius, item.dtype)
+
+
+def _in_candidate() -> bool:
+    return not cast(Any, current_reading()).table.in_original
 
 
 def _applied(y: Instruction, name: str) -> tuple[Instruction, _Factor] | None:
@@ -112,13 +117,16 @@ def square_to_multiply(y: Instruction) -> Tensor | None:
 
 @rewrite(ROUNDING, "multiply", after=["multiply"])
 def merge_scales(y: Instruction) -> Tensor | None:
-    """(x·a)·b = x·(ab), if ab is a normal number and x·a is not far beyond both x and x·ab."""
+    """(x·a)·b = x·(ab), if ab is a normal number and x·a is not far beyond both x and x·ab. In a
+    candidate it may not be beyond both at all, or the candidate alone could overflow."""
     inner = _applied(y.operands[0], "multiply")
     outer = inner and _applied(y, "multiply")
     merged = inner and outer and _product(inner[1], outer[1])
     if inner is None or outer is None or merged is None:
         return None
     size = np.abs(merged.data)
+    if _in_candidate() and (np.abs(inner[1].data) > np.maximum(size, 1)).any():
+        return None
     vanishes = (inner[1].data == 0) | (outer[1].data == 0)
     if not (vanishes | ((size >= y.dtype.underflow) & (size <= y.dtype.highest))).all():
         return None
@@ -133,7 +141,7 @@ def distribute_scales(y: Instruction) -> Tensor | None:
     if inner is None or outer is None:
         return None
     (x, shift), scale = inner, outer[1]
-    if not shift.within(0, _EXACT_SHIFT if x.is_sharp else HEADROOM):
+    if not shift.within(0, _EXACT_SHIFT if x.is_reproducible and not _is_weighted(x) else HEADROOM):
         return None
     if not scale.within(0 if _is_weighted(x) else 1 / HEADROOM, HEADROOM):
         return None
@@ -144,8 +152,8 @@ def distribute_scales(y: Instruction) -> Tensor | None:
 
 @rewrite(ROUNDING, "add", after=["add"])
 def merge_shifts(y: Instruction) -> Tensor | None:
-    """(x + a) + b = x + (a+b), if neither cancels or absorbs the other. After a weighted sum they
-    may, by as much as that sum's own rounding hides."""
+    """(x + a) + b = x + (a+b), if neither cancels or absorbs the other. After a weighted sum small
+    ones may, by as much as that sum's own rounding hides."""
     inner = _applied(y.operands[0], "add")
     outer = inner and _applied(y, "add")
     if inner is None or outer is None:
@@ -153,15 +161,24 @@ def merge_shifts(y: Instruction) -> Tensor | None:
     (x, first), second = inner, outer[1]
     a, b, data = np.abs(first.data), np.abs(second.data), first.data + second.data
     total = a + b
-    radius = first.radius + second.radius + y.dtype.roundoff * total
+    # Terms that were rounded themselves may have been added in another order. Two others cannot.
+    # In a candidate the radius tells how unstable its way is.
+    inherited = first.radius + second.radius
+    radius = inherited + y.dtype.roundoff * np.where(
+        (inherited > 0) | _in_candidate(), total, np.abs(data)
+    )
     if not total.max() <= y.dtype.highest / HEADROOM:
         return None
-    terms = (radius - 4 * y.dtype.underflow) / (CANCELLATION * y.dtype.roundoff)
+    terms = (inherited + y.dtype.roundoff * total - 4 * y.dtype.underflow) / (
+        CANCELLATION * y.dtype.roundoff
+    )
     smaller = np.minimum(a, b)
     harmless = (terms <= np.abs(data)) & ((smaller == 0) | (smaller >= _ABSORBED * total))
     if np.count_nonzero(harmless) < harmless.size:
         reach = _reach(x)
-        if reach is None or not (terms <= np.maximum(np.abs(data), reach)).all():
+        if reach is None or not (harmless | (total <= _PLAIN)).all():
+            return None
+        if not (terms <= np.maximum(np.abs(data), reach)).all():
             return None
     return x + _Factor(data, radius, y.dtype).literal()
 
@@ -254,13 +271,24 @@ def input_scale_into_weights(y: Instruction) -> Tensor | None:
     return None if scaled is None else again(y, reshape(x, y.operands[0].shape), scaled)
 
 
+def _moved_in_all(x: Instruction) -> float:
+    """How far from the value as it was written its unscaled form may lie."""
+    factor = 1.0
+    while x.scaled is not None and factor <= HEADROOM:
+        x, scale = x.scaled
+        size = abs(float(scale.read().data.item()))
+        factor *= max(size, 1 / size)
+    return factor
+
+
 @rewrite(ROUNDING, "multiply", *_WEIGHTED)
 def hoist_scales(y: Instruction) -> Tensor | None:
-    """(a·s)·b = (a·b)·s, and likewise for a dot or a convolution, if s is one number near 1."""
+    """(a·s)·b = (a·b)·s, and likewise for a dot or a convolution, if s is one number near 1, and
+    so are all the scales together that have been moved this far."""
     if y.name == "multiply" and any(x.is_constant for x in y.operands):
         return None
     for index, x in enumerate(y.operands):
-        if x.scaled is not None:
+        if x.scaled is not None and _moved_in_all(x) <= HEADROOM:
             operands = [*y.operands]
             operands[index], scale = x.scaled
             factor = _factor(scale)
