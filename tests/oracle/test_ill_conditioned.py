@@ -12,6 +12,7 @@ from tests.oracle.ill_conditioned import graphs
 SUBJECTS = [pytest.param(s, marks=needs(s)) for s in ("ort:none", "ort:all", "openvino", "tract")]
 REAL_DEFECTS = {
     ("openvino", "double sum"),  # It computes doubles in float32.
+    ("openvino", "tails of Softplus"),  # It gives -1.9e-6 for some operands below -13.
     ("tract", "log-softmax of huge logits"),  # It takes the logarithm of an underflowed share.
 }
 
