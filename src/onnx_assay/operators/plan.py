@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import onnx
 from onnx import AttributeProto
 
@@ -156,6 +157,8 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
     opset = node_opset(node, model) or 1
     version, defaults = _schema_facts(domain, node.op_type, opset)
     inputs, outputs = tuple(node.input), tuple(node.output)
+    while inputs and not inputs[-1]:  # An empty name at the end is an input left out.
+        inputs = inputs[:-1]
     attributes, bodies = {}, {}
     for attribute in node.attribute:
         if attribute.type == AttributeProto.GRAPH:
@@ -177,7 +180,7 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
     ):
         rule, gap = None, f"the rule for {name} does not handle {odd[0]}={attributes[odd[0]]}"
     else:
-        attributes = {key: defaults[key] for key in rule.attributes & defaults.keys()} | attributes
+        attributes = _defaults(rule, defaults) | attributes
         if rule.takes_call:
             attributes["call"] = Call(version, outputs)
         # Validation holds the nodes of the standard's operators to their schemas.
@@ -186,6 +189,21 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
         ):
             rule, gap = None, f"the rule for {name} does not fit this node: {misfit}"
     return Step(node, inputs, outputs, reads, opset, rule, attributes, bodies, gap)
+
+
+def _defaults(rule: Rule, declared: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Filled in, so that a node which spells a default out has the same step as one that does not.
+
+    The rule gives those that no schema does. An attribute holds a float32, and so does its default.
+    """
+    own = {
+        key: float(np.float32(value)) if isinstance(value, float) else value
+        for key, value in rule.defaults.items()
+        if declared is None or key in declared
+    }
+    return own | {
+        key: x for key, x in (declared or {}).items() if key in rule.attributes and x is not None
+    }
 
 
 def _domain(node: onnx.NodeProto) -> str:
@@ -200,16 +218,16 @@ _has_schema = cache(lambda domain, name, opset: onnx.defs.has(name, opset, domai
 
 
 @cache
-def _schema_facts(domain: str, name: str, opset: int) -> tuple[int, dict[str, Any]]:
-    """The operator's version in this opset, and its attributes' defaults."""
+def _schema_facts(domain: str, name: str, opset: int) -> tuple[int, dict[str, Any] | None]:
+    """The operator's version in this opset, and its attributes with their defaults or None."""
     if opset > onnx.defs.C.schema_version_map().get(domain, (0, opset))[1]:
-        return opset, {}  # The installed onnx cannot say whether the operator has changed.
+        return opset, None  # The installed onnx cannot say whether the operator has changed.
     if not onnx.defs.has(name, opset, domain):
-        return min(opset, NEWEST_OPSETS.get(domain, opset)), {}
+        return min(opset, NEWEST_OPSETS.get(domain, opset)), None
     schema = onnx.defs.get_schema(name, opset, domain)
     defaults = {key: attribute.default_value for key, attribute in schema.attributes.items()}
     return schema.since_version, {
-        key: _plain_value(default) for key, default in defaults.items() if default.type
+        key: _plain_value(default) if default.type else None for key, default in defaults.items()
     }
 
 

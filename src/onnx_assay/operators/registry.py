@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, TypedDict, TypeVar, Unpack
 
@@ -49,6 +49,8 @@ class Rule:
     takes_call: bool
     from_function_body: bool = False
     """It is the standard's function body, so it cannot vouch for that body. No built-in rule is."""
+    defaults: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Those in its signature, but for None and the empty list, which stand for no value."""
     random: bool = False
     """Two nodes with the same operands need not give the same values."""
     defines_specials: bool = False
@@ -123,8 +125,20 @@ def operator(
         parameters = [*signature.parameters.values()]
         parameters += inspect.signature(also).parameters.values() if also else ()
         keywords = frozenset(item.name for item in parameters if item.kind is item.KEYWORD_ONLY)
+        defaults = {
+            item.name: item.default
+            for item in reversed(parameters)
+            if item.kind is item.KEYWORD_ONLY and item.default not in (item.empty, None, ())
+        }
         for name in names:
-            rule = Rule(function, since, keywords - {"call"}, "call" in keywords, **traits)
+            rule = Rule(
+                function,
+                since,
+                keywords - {"call"},
+                "call" in keywords,
+                defaults=defaults,
+                **traits,
+            )
             RULES[domain, name][since] = rule
         return function
 
