@@ -62,6 +62,14 @@ def _quantised_softmax():
 
 
 FLOAT_SAMPLES = [
+    _node(
+        "Tokenizer",
+        np.array(["a bc", "d"], object),
+        mark=1,
+        mincharnum=1,
+        pad_value="#",
+        separators=[" "],
+    ),
     _node("FusedConv", _IMAGE, _FILTERS, floats(3), activation="Relu", pads=[1, 0, 1, 0]),
     _node(
         "FusedConv",

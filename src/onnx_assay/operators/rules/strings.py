@@ -29,6 +29,7 @@ from onnx_assay.operators.forms import (
 )
 from onnx_assay.operators.meanings import Attributes, Carried, Meaning
 from onnx_assay.operators.operands import chosen, handled, require_rank
+from onnx_assay.operators.regexes import compiled
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.products import swap_last
 
@@ -94,18 +95,9 @@ def full_match(
     *,
     pattern: str = "",
 ) -> Tensor:
-    unshared = NoRuleError(f"the rule does not handle the RE2 pattern {pattern!r}")
-    if "[:" in pattern or "{," in pattern:  # Python reads these, and reads them otherwise.
-        raise unshared
-    try:
-        # RE2's classes, such as \w, are ASCII, and its case folding is not.
-        compiled = re.compile(pattern, re.ASCII)
-    except re.error:
-        raise unshared from None
     texts = _texts(x)
-    if compiled.flags & re.IGNORECASE and not "".join(texts).isascii():
-        raise unshared
-    return reshape(constant([bool(compiled.fullmatch(text)) for text in texts], BOOL), x.shape)
+    regex = compiled(pattern, texts)
+    return reshape(constant([bool(regex.fullmatch(text)) for text in texts], BOOL), x.shape)
 
 
 def _grams(pool: Sequence[Any], starts: Sequence[int]) -> list[tuple[Any, ...]]:
@@ -139,6 +131,7 @@ def count_grams(
         0 < min_gram_length <= max_gram_length <= len(ngram_counts) and max_skip_count >= 0,
         f"gram lengths must be ordered within [1, {len(ngram_counts)}], and skips not negative",
     )
+    require(not (pool_strings and pool_int64s), "it cannot have both pool_strings and pool_int64s")
     grams = _grams(pool_strings if x.dtype is STRING else pool_int64s, ngram_counts)
     require(
         len(grams) == len(ngram_indexes) == len(weights or grams)
