@@ -19,7 +19,8 @@ NOT_RESTATED = re.compile(
     "test_("
     # These use what only the newest version means.
     "gemm_(linear|high_rank).*|mod_float.*fmod_0.*|scatter.*_mean.*|mvn_zero_variance|gridsample_volumetric.*"
-    "|(and|or|xor)_bcast4v4d"
+    "|(and|or|xor)_bcast4v4d|(de)?quantizelinear_axis|flatten_negative_axis."
+    "|scatter.*_(min|max)(_.*)?|.*wrap.*"
     # These draw.
     "|bernoulli.*|training_dropout(_default)?(_mask)?"
     # ONNX Runtime hands this type back as bytes.

@@ -82,7 +82,13 @@ def whole_quotient(size: Size, parts: Size, what: str) -> Size:
 
 
 def scalar(x: Tensor, name: str) -> Tensor:
-    """An operand of one element, with rank 0. Exporters often give it rank 1."""
+    """An operand that should have rank 0. Exporters often give it rank 1, and tools accept that."""
+    require(x.rank <= 1, lambda: f"{name} must be a scalar, and is {x}")
+    return only_element(x, name)
+
+
+def only_element(x: Tensor, name: str) -> Tensor:
+    """An operand of one element and any rank, with rank 0."""
     if not x.rank:
         return x
     require(product(x.shape) == 1, lambda: f"{name} must hold one element, and is {x}")
@@ -90,7 +96,7 @@ def scalar(x: Tensor, name: str) -> Tensor:
 
 
 def size_in(x: Tensor, name: str) -> Size:
-    return sizes_in(scalar(x, name))[0]
+    return sizes_in(only_element(x, name))[0]
 
 
 def size_list(x: Tensor, name: str) -> list[Size]:
@@ -155,7 +161,11 @@ def in_floats(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 def scaled(x: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return x
-    if not x.dtype.is_float and float(factor).is_integer() and 0 <= factor <= x.dtype.highest:
+    if (
+        not x.dtype.is_float
+        and float(factor).is_integer()
+        and x.dtype.lowest <= factor <= x.dtype.highest
+    ):
         return x * int(factor)
     return in_floats(lambda real: real * factor, x)
 

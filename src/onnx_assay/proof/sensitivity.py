@@ -109,7 +109,11 @@ class _Flow:
                 yield from ((operand, Keep.EXACT_BITS) for operand in operands)
         elif name in _AMPLIFIERS:
             yield x, Keep.EXACT_BITS
-        elif name in _BOUNDED_DOMAIN or (name == "sqrt" and self._sign(x) < 0) or (name == "log" and self._sign(x) < 1):
+        elif (
+            name in _BOUNDED_DOMAIN
+            or (name == "sqrt" and self._sign(x) < 0)
+            or (name == "log" and self._sign(x) < 1)
+        ):
             yield x, Keep.BITS
         elif name == "divide" and self._sign(last) < 1:
             yield last, _EVERYTHING

@@ -47,6 +47,7 @@ from onnx_assay.core.primitives import (
     tan,
     tanh,
 )
+from onnx_assay.core.primitives.conversion import holds_every
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.forms import (
     Form,
@@ -99,13 +100,31 @@ def _unary(name: str, primitive: Callable[[Tensor], Tensor], **traits: Unpack[Tr
 
 
 def _power(base: Tensor, exponent: Tensor) -> Tensor:
+    if holds_every(exponent.dtype, base.dtype):
+        return power(base, convert(exponent, base.dtype))
     if base.dtype.is_float:
-        exact = exponent.dtype.bits <= base.dtype.bits or base.dtype.bits >= 32
-        wide = base if exact else widened(base)
-        return convert(power(wide, convert(exponent, wide.dtype)), base.dtype)
+        return convert(_real_power(widened(base), exponent), base.dtype)
     if exponent.dtype.is_float:
         return in_floats(lambda real: power(real, convert(exponent, real.dtype)), base)
-    return power(base, convert(exponent, base.dtype))
+    # Past 64, all but 0 and ±1 overflow, and for those only the exponent's sign and parity count.
+    short = select(exponent > 64, remainder(exponent, 2) + 64, exponent)
+    if exponent.dtype.lowest < 0:
+        short = select(exponent < -64, remainder(exponent, 2) - 64, short)
+    return power(base, convert(short, base.dtype))
+
+
+def _real_power(base: Tensor, exponent: Tensor) -> Tensor:
+    narrowed = convert(exponent, base.dtype)
+    if holds_every(exponent.dtype, base.dtype):
+        return power(base, narrowed)
+    # Past the base's digits, narrowing loses the parity, so the sign is worked out apart.
+    digits = round(1 / base.dtype.roundoff)
+    is_long = exponent > digits
+    is_long = is_long | (exponent < -digits) if exponent.dtype.lowest < 0 else is_long
+    y = power(select(is_long, absolute(base), base), narrowed)
+    is_odd = equal(absolute(remainder(exponent, 2)), 1)
+    is_negative = (base < 0) | (1 / base < 0)  # The second finds −0.
+    return select(is_long & is_odd, select(is_negative, -y, y), y)
 
 
 def _inverts_an_integer(form: Form) -> bool:
@@ -194,7 +213,12 @@ def modulo(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
         bool(fmod) or call.version >= 28 or not a.dtype.is_float,
         "before opset 28, floats need fmod=1",
     )
-    return remainder(a, b) if fmod else floored_remainder(a, b)
+    if fmod:
+        return remainder(a, b)
+    y = floored_remainder(a, b)
+    return (
+        select(equal(y, 0), sign(b) * 0, y) if a.dtype.is_float else y
+    )  # A zero has b's sign too.
 
 
 @operator("BitShift")

@@ -7,18 +7,32 @@ from functools import partial
 import numpy as np
 import onnx
 
-from onnx_assay.core.dtypes import BOOL, FLOAT8_E8M0FNU, FLOAT64, INT64, STRING, UINT64, DType, Kind
+from onnx_assay.core.dtypes import (
+    BOOL,
+    FLOAT8_E4M3FNUZ,
+    FLOAT8_E5M2FNUZ,
+    FLOAT8_E8M0FNU,
+    FLOAT64,
+    INT64,
+    STRING,
+    UINT64,
+    DType,
+    Kind,
+)
 from onnx_assay.core.primitives import (
+    Question,
     absolute,
     bitcast,
     constant,
     convert,
+    equal,
     is_nan,
     numbers,
     reduce_sum,
     require,
     reshape,
     round_even,
+    second_answer,
     select,
     slice_axis,
     take,
@@ -28,7 +42,13 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.meanings import Carried
 from onnx_assay.operators.operands import handled, type_named
-from onnx_assay.operators.registry import operator
+from onnx_assay.operators.registry import Call, operator
+
+_SATURATED_INFINITY = Question(
+    "what a saturating Cast to a FNUZ type makes of infinity before opset 24",
+    "the largest number, as opset 24 says",
+    "NaN, as the old table says",
+)
 
 
 def to_float(x: Tensor, dtype: DType, saturate: int) -> Tensor:
@@ -56,7 +76,10 @@ def _to_power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
     return unspecified(convert(select(lost, math.nan, y), dtype), real < 0)
 
 
-def _converted(x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tensor:
+def converted(
+    x: Tensor, dtype: DType, saturate: int = 1, round_mode: str = "up", version: int = 24
+) -> Tensor:
+    """As that version of Cast does it."""
     handled("round_mode", round_mode, "up", "down", "nearest")
     require(Kind.COMPLEX not in (x.dtype.kind, dtype.kind), "complex numbers cannot be cast")
     if x.dtype is dtype:
@@ -71,7 +94,14 @@ def _converted(x: Tensor, dtype: DType, saturate: int, round_mode: str) -> Tenso
         # The standard's page on these types rounds to nearest, and its reference truncates.
         size = absolute(convert(x, FLOAT64))
         return unspecified(convert(x, dtype), round_even(size) > size)
-    return to_float(x, dtype, saturate) if dtype.is_float else convert(x, dtype)
+    if not dtype.is_float:
+        return convert(x, dtype)
+    unsigned_zero = dtype in (FLOAT8_E4M3FNUZ, FLOAT8_E5M2FNUZ)
+    was_nan = version < 24 and unsigned_zero and bool(saturate) and x.dtype.is_float
+    if second_answer(_SATURATED_INFINITY, was_nan):
+        wide = convert(x, FLOAT64)
+        x = select(equal(absolute(wide), math.inf), math.nan, wide)
+    return to_float(x, dtype, saturate)
 
 
 def numbers_to_text(x: Tensor) -> Tensor:
@@ -104,17 +134,21 @@ def text_to_numbers(x: Tensor, dtype: DType) -> Tensor:
 
 
 @operator("Cast", defines_specials=True)
-def cast_to(x: Carried, *, to: int | str, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def cast_to(
+    x: Carried, *, to: int | str, saturate: int = 1, round_mode: str = "up", call: Call
+) -> Tensor:
     if isinstance(to, str):  # Opset 1 names the type.
         require(to in onnx.TensorProto.DataType.keys(), f"{to!r} is not an element type")  # noqa: SIM118
         to = onnx.TensorProto.DataType.Value(to)
     require(to != 0, "to must name an element type")
-    return _converted(x, type_named(to, x.dtype), saturate, round_mode)
+    return converted(x, type_named(to, x.dtype), saturate, round_mode, call.version)
 
 
 @operator("CastLike", defines_specials=True)
-def cast_like(x: Carried, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return _converted(x, like.dtype, saturate, round_mode)
+def cast_like(
+    x: Carried, like: Tensor, *, saturate: int = 1, round_mode: str = "up", call: Call
+) -> Tensor:
+    return converted(x, like.dtype, saturate, round_mode, call.version)
 
 
 @operator("BitCast")

@@ -28,10 +28,11 @@ from onnx_assay.models import element_type
 from onnx_assay.operators.meanings import Length, Steering
 from onnx_assay.operators.operands import (
     along,
+    handled,
     number,
+    only_element,
     require_least_rank,
     require_shape,
-    scalar,
     size_in,
 )
 from onnx_assay.operators.registry import Body, operator
@@ -40,7 +41,7 @@ from onnx_assay.operators.rules.slicing import blank
 
 @operator("If", defines_specials=True)
 def conditional(condition: Tensor, *, then_branch: Body, else_branch: Body) -> list[Value]:
-    return branch(scalar(condition, "the condition"), then_branch, else_branch)
+    return branch(only_element(condition, "the condition"), then_branch, else_branch)
 
 
 def _no_rows(
@@ -76,15 +77,15 @@ def repeat(
         still, *results = body(
             index, reshape(going, going_shape) if going_shape else going, *carried
         )
-        going = scalar(_tensors([still])[0], "the body's condition")
+        going = only_element(_tensors([still])[0], "the body's condition")
         return going, results[:count], _tensors(results[count:])
 
     def sample() -> list[Tensor]:
         return iteration(number(0), constant(True, BOOL), list(initial))[2]
 
     final, stacked = loop(
-        None if trips is None else scalar(trips, "the trip count"),
-        None if condition is None else scalar(condition, "the condition"),
+        None if trips is None else only_element(trips, "the trip count"),
+        None if condition is None else only_element(condition, "the condition"),
         list(initial),
         iteration,
         lambda: _no_rows(outputs[1 + count :], sample),
@@ -138,6 +139,8 @@ def scan(
         0 < num_scan_inputs <= len(inputs),
         f"num_scan_inputs must lie in [1, {len(inputs)}], and is {num_scan_inputs}",
     )
+    for direction in (*(scan_input_directions or ()), *(scan_output_directions or ())):
+        handled("a direction", direction, 0, 1)
     rows = [
         move_axis(flip(x, axis) if backwards else x, axis, 0)
         for x, axis, backwards in zip(

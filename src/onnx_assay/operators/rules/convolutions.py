@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from onnx_assay.core.primitives import convolve, convolve_transposed, require
+from onnx_assay.core.primitives import (
+    Question,
+    convolve,
+    convolve_transposed,
+    require,
+    second_answer,
+)
 from onnx_assay.core.sizes import (
     Shape,
     Size,
     ceil_quotient,
     every,
     larger,
+    negated,
     product,
     same_shape,
     shape_text,
@@ -18,11 +25,17 @@ from onnx_assay.core.sizes import (
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.forms import Form
 from onnx_assay.operators.operands import along, handled, require_shape
-from onnx_assay.operators.registry import operator
+from onnx_assay.operators.registry import Call, operator
 from onnx_assay.operators.rules.products import biased
 from onnx_assay.operators.rules.slicing import pad_or_crop
 
 Integers: TypeAlias = Sequence[int] | None
+
+_ODD_PADDING = Question(
+    "which side ConvTranspose gives an odd padding before opset 11",
+    "the side that opset 11 names",
+    "the other, as the old formula has it",
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +98,11 @@ def window_over(
     return Window(window.kernel, strides, dilations, *_halves(totals, auto_pad))
 
 
+def _require_one_padding(auto_pad: str, pads: Integers) -> None:
+    """Zeros too, which runtimes refuse here and accept on a pooling."""
+    require(auto_pad in ("NOTSET", "") or pads is None, "pads cannot be used with auto_pad")
+
+
 def kernel_of(w: Tensor, kernel_shape: Integers) -> Shape:
     if kernel_shape:
         require(
@@ -136,6 +154,7 @@ def conv(
     strides: Integers = None,
     dilations: Integers = None,
 ) -> Tensor:
+    _require_one_padding(auto_pad, pads)
     kernel = kernel_of(w, kernel_shape)
     window = window_over(
         x.shape[2:], kernel, auto_pad=auto_pad, pads=pads, strides=strides, dilations=dilations
@@ -166,7 +185,9 @@ def conv_transpose(
     dilations: Integers = None,
     output_padding: Integers = None,
     output_shape: Integers = None,
+    call: Call,
 ) -> Tensor:
+    _require_one_padding(auto_pad, pads)
     sizes, kernel = x.shape[2:], kernel_of(w, kernel_shape)
     window = window_over(
         sizes, kernel, auto_pad=auto_pad, pads=pads, strides=strides, dilations=dilations
@@ -192,8 +213,9 @@ def conv_transpose(
                 lambda: f"output_shape {list(spatial)} is too far past {shape_text(y.shape[2:])}",
             )
         totals = [a + b - c for a, b, c in zip(y.shape[2:], extra, wanted, strict=True)]
-        # The text of opset 1 swaps the halves, which opset 11 corrects and no runtime follows.
-        before = _halves([larger(total, 0) for total in totals], auto_pad)[0]
+        halves = _halves([larger(total, 0) for total in totals], auto_pad)
+        uneven = negated(same_shape(*halves))
+        before = halves[call.version < 11 and second_answer(_ODD_PADDING, uneven)]
         after = [total - low for total, low in zip(totals, before, strict=True)]
     gains = [more - high for more, high in zip(extra, after, strict=True)]
     y = pad_or_crop(y, [0, 0, *(-low for low in before)], [0, 0, *gains])

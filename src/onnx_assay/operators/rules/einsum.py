@@ -85,6 +85,10 @@ def einsum(*inputs: Tensor, equation: str) -> Tensor:
         labels = _labels(term, extra)
         require(len(labels) == x.rank, f"the term {term!r} does not fit {x}")
         operands.append(_diagonal(x, labels))
+        require(
+            not (hidden and extra) or hidden == extra,
+            f"each ellipsis must stand for as many axes, and they stand for {hidden} and {extra}",
+        )
         hidden = max(hidden, extra)
     if not arrow:
         right = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))

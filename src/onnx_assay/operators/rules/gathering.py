@@ -13,6 +13,7 @@ from onnx_assay.core.primitives import (
     full,
     inexact,
     iota,
+    minimum,
     nonzero,
     normal_axis,
     require,
@@ -122,7 +123,7 @@ def _scattered(x: Tensor, rows: Tensor, updates: Tensor, reduction: str, version
             spread = partial(scatter, absolute(x), rows, absolute(updates), "max")
             return inexact(convert(sums / counts, x.dtype), absolute=spread)
         return convert((sums - floored_remainder(sums, counts)) / counts, x.dtype)
-    handled("reduction", reduction, "none", "add", "mul", "max", "min")
+    handled("reduction", reduction, "none", "add", "mul", *["max", "min"] * (version >= 18))
     require(reduction == "none" or x.dtype is not STRING, f"strings have no {reduction}")
     return scatter(x, rows, updates, cast(Any, reduction))
 
@@ -196,6 +197,8 @@ def one_hot(indices: _Class, depth: Steering, values: Tensor, *, axis: int, call
     require_shape(values, "values", 2)
     size = size_in(convert(depth, INT64), "depth")
     require(size >= 1, lambda: f"depth must be positive, and is {size}")
+    if indices.dtype is UINT64:  # One past the signed range must not wrap to a valid index.
+        indices = minimum(indices, INT64.highest)
     places = unsqueeze(convert(indices, INT64), axis)
     counted = places + select(places < 0, number(size), 0)
     hot = equal(counted, along(iota(size), axis, places.rank))

@@ -6,12 +6,14 @@ from typing import Annotated, Any
 
 from onnx_assay.core.dtypes import FLOAT32, FLOAT64, INT64, STRING, DType
 from onnx_assay.core.primitives import (
+    Question,
     absolute,
     argsort,
     concat,
     constant,
     convert,
     equal,
+    flip,
     full,
     iota,
     is_nan,
@@ -21,6 +23,7 @@ from onnx_assay.core.primitives import (
     require,
     reshape,
     scatter,
+    second_answer,
     select,
     take,
     unsqueeze,
@@ -39,8 +42,8 @@ from onnx_assay.operators.operands import (
     require_shape,
     size_in,
 )
-from onnx_assay.operators.registry import operator
-from onnx_assay.operators.rules.casting import cast_like
+from onnx_assay.operators.registry import Call, operator
+from onnx_assay.operators.rules.casting import converted
 from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.reductions import euclidean_norm, summed
 from onnx_assay.operators.rules.slicing import blank, pad_or_crop
@@ -50,6 +53,17 @@ ML = "ai.onnx.ml"
 _KEYS = Meaning(compared_with=("keys_floats", "keys_int64s", "keys_strings", "keys_tensor"))
 _CATEGORIES = Meaning(compared_with=("cats_int64s", "cats_strings"))
 _WORDS = Meaning(compared_with=("int64_vocabulary", "string_vocabulary"))
+
+_REPEATED_KEY = Question(
+    "which of two equal keys counts in CategoryMapper, and in LabelEncoder before version 4",
+    "the last",
+    "the first",
+)
+_SIGNED_ZERO = Question(
+    "whether -0 matches the key 0 in version 2 of LabelEncoder",
+    "it does, as an equal number",
+    "it does not, as the bits differ",
+)
 
 
 def one_list(name: str, *choices: tuple[Any, DType]) -> Tensor:
@@ -83,7 +97,15 @@ def _mapped(x: Tensor, keys: Tensor, values: Tensor, default: Tensor) -> Tensor:
     return take(concat([values, reshape(default, [1])], 0), _positions(x, keys), 0)
 
 
-@operator("LabelEncoder", since=2, domain=ML)
+def _in_order_of_rank(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """For a text that does not say which of two equal keys wins. The last one does here."""
+    listed = numbers(keys).tolist()
+    if second_answer(_REPEATED_KEY, len(set(listed)) < len(listed)):
+        return flip(keys, 0), flip(values, 0)
+    return keys, values
+
+
+@operator("LabelEncoder", since=2, domain=ML, defines_specials=True)
 def encode_labels(
     x: Annotated[Tensor, _KEYS],
     *,
@@ -99,6 +121,7 @@ def encode_labels(
     values_int64s: Sequence[int] = (),
     values_strings: Sequence[str] = (),
     values_tensor: Tensor | None = None,
+    call: Call,
 ) -> Tensor:
     types = FLOAT32, INT64, STRING, FLOAT64
     keys = one_list(
@@ -112,9 +135,14 @@ def encode_labels(
     plain = (
         default_string if dtype is STRING else default_float if dtype.is_float else default_int64
     )
-    return _mapped(
-        x, keys, values, constant(plain, dtype) if default_tensor is None else default_tensor
-    )
+    default = constant(plain, dtype) if default_tensor is None else default_tensor
+    if call.version >= 4:
+        return _mapped(x, keys, values, default)
+    y = _mapped(x, *_in_order_of_rank(keys, values), default)
+    signs = {math.copysign(1, key) for key in keys_floats if key == 0}
+    if second_answer(_SIGNED_ZERO, len(signs) == 1):
+        return select(equal(1 / x, -signs.pop() * math.inf), default, y)
+    return y
 
 
 @operator("CategoryMapper", domain=ML)
@@ -128,8 +156,8 @@ def map_categories(
 ) -> Tensor:
     integers, texts = constant(cats_int64s, INT64), constant(cats_strings, STRING)
     if x.dtype is STRING:
-        return _mapped(x, texts, integers, constant(default_int64, INT64))
-    return _mapped(x, integers, texts, constant(default_string, STRING))
+        return _mapped(x, *_in_order_of_rank(texts, integers), constant(default_int64, INT64))
+    return _mapped(x, *_in_order_of_rank(integers, texts), constant(default_string, STRING))
 
 
 @operator("LabelEncoder", domain=ML)
@@ -194,6 +222,9 @@ def impute(
     imputed_value_floats: Sequence[float] = (),
     imputed_value_int64s: Sequence[int] = (),
 ) -> Tensor:
+    require(
+        not (imputed_value_floats and imputed_value_int64s), "it cannot have both imputed_value_*"
+    )
     real = x.dtype.is_float
     old = replaced_value_float if real else replaced_value_int64
     new = imputed_value_floats if real else imputed_value_int64s
@@ -213,9 +244,10 @@ def as_rows(x: Tensor) -> Tensor:
 
 @operator("Scaler", domain=ML)
 def scale_features(
-    x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)
+    x: Tensor, *, offset: Sequence[float] = (), scale: Sequence[float] = ()
 ) -> Tensor:
-    x = as_real(x)
+    require(len(offset or scale) == len(scale or offset), "offset and scale must have one length")
+    x, offset, scale = as_real(x), offset or (0,), scale or (1,)
     return convert((x - _by_feature(offset, "offset", x)) * _by_feature(scale, "scale", x), FLOAT32)
 
 
@@ -259,7 +291,7 @@ def map_to_tensor(table: Table, *, cast_to: str, map_form: str, max_map: int) ->
         "cast_to", cast_to, {"TO_FLOAT": FLOAT32, "TO_INT64": INT64, "TO_STRING": STRING}
     )
     handled("map_form", map_form, "DENSE", "SPARSE")
-    values = cast_like(flat(table.values), blank(dtype))
+    values = converted(flat(table.values), dtype)
     if map_form == "DENSE":
         return unsqueeze(take(values, argsort(table.keys, 0), 0), 0)
     empty = full([max_map], "0" if dtype is STRING else 0, dtype)

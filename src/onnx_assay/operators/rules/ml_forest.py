@@ -37,7 +37,9 @@ _TESTS: Sequence[Callable[[Tensor, Tensor], Tensor]] = (
     lambda x, split: x >= split,
     lambda x, split: x > split,
     equal,
-    lambda x, split: ~equal(x, split),
+    lambda x, split: (
+        ~equal(x, split) & ~is_nan(x)
+    ),  # NaN goes where the node sends a missing value.
 )
 MEMBER = 6
 LEAF = 7

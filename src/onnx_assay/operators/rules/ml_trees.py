@@ -29,6 +29,7 @@ def _integers(items: Sequence[int]) -> Data:
 
 
 def _reals(items: Sequence[float], tensor: Tensor | None) -> Tensor:
+    require(not items or tensor is None, "an attribute and its _as_tensor cannot both be set")
     return constant(items, FLOAT32) if tensor is None else flat(tensor)
 
 

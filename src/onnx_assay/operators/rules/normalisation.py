@@ -98,8 +98,9 @@ def _batch_normalised(
 
 @operator("BatchNormalization", since=14)
 def batch_norm(
-    x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, training_mode: int
+    x: Tensor, *parameters: Tensor, epsilon: float, momentum: float, training_mode: int, call: Call
 ) -> list[Tensor]:
+    require(not training_mode or len(call.outputs) == 3, "with training_mode=1 it has 3 outputs")
     return _batch_normalised(x, parameters, epsilon, momentum, bool(training_mode))[:3]
 
 
@@ -116,6 +117,8 @@ def batch_norm_by_outputs(
     training = any(call.outputs[1:]) and not is_test
     if spatial or parameters[0].rank == 1:
         return _batch_normalised(x, parameters, epsilon, momentum, training)
+    for parameter in parameters:
+        require_shape(parameter, "with spatial=0, each parameter", *x.shape[1:])
     features = [flat(parameter) for parameter in parameters]
     y, *rest = _batch_normalised(flatten(x, axis=1), features, epsilon, momentum, training)
     return [reshape(y, x.shape), *(reshape(item, x.shape[1:]) for item in rest)]

@@ -24,7 +24,9 @@ from onnx_assay.operators.operands import (
     along,
     equal_parts,
     flat,
+    require_broadcast,
     require_rank,
+    require_shape,
     scalar,
     scaled,
     widened,
@@ -76,7 +78,10 @@ def matmul_to_float(
         widened(a_scale) * widened(b_scale)
     )
     y = convert(y, a_scale.dtype)
-    return y if bias is None else y + bias
+    if bias is None:
+        return y
+    require_shape(bias, "the bias", y.shape[-1])
+    return y + bias
 
 
 @operator("DynamicQuantizeMatMul", domain=ORT, quantised=True)
@@ -162,6 +167,7 @@ def quantised_attention(
     past: Tensor | None = None,
     **options: Any,
 ) -> list[Tensor]:
+    require_rank(weights, "the weights", 2)
     projected = matmul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
     return self_attention(equal_parts(projected, -1, 3), mask, past, None, **options)
 
@@ -182,9 +188,14 @@ def quantised_gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
+    require_rank(a, "A", 1, 2)
+    require_rank(b, "B", 2)
+    a_scale, a_zero = scalar(a_scale, "a_scale"), scalar(a_zero, "a_zero_point")
     sums = matmul_integer(
         swap_last(a) if transA else a, swap_last(b) if transB else b, a_zero, b_zero
     )
+    if c is not None:
+        require_broadcast(c, "C", sums.shape)
     sums, factor = sums if c is None else sums + c, scaled(a_scale * b_scale, alpha)
     if y_scale is None or y_zero is None:
         return convert(sums, FLOAT32) * factor
@@ -306,6 +317,6 @@ def quantised_conv(x: Tensor, *others: Tensor, channels_last: int = 0, **placeme
 
 
 @operator("NhwcMaxPool", domain=ORT, also=max_pool)
-def max_pool_channels_last(x: Tensor, **options: Any) -> Tensor:
-    options = {"auto_pad": "NOTSET", "kernel_shape": (), **options}
+def max_pool_channels_last(x: Tensor, *, auto_pad: str = "NOTSET", **options: Any) -> Tensor:
+    options = {"auto_pad": auto_pad, "kernel_shape": (), **options}
     return _channels_first(lambda x: max_pool(x, **options)[0], x, channels_last=1)

@@ -59,7 +59,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     require(block_size >= 0, f"block_size must not be negative, and is {block_size}")
     if parameter.rank == 0 or (parameter.rank == 1 and not block_size and parameter.shape[0] == 1):
         return scalar(parameter, "the scale")
-    axis = normal_axis(0 if x.rank == 1 and axis == 1 else axis, x.rank)
+    axis = normal_axis(axis, x.rank)
     size = x.shape[axis]
     if not block_size:
         require_shape(parameter, f"a scale or zero point for axis {axis}", size)
@@ -69,7 +69,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
     return take(parameter, iota(size) / block_size, axis)
 
 
-def _require_pair(scale: Tensor, zero: Tensor | None) -> None:
+def require_pair(scale: Tensor, zero: Tensor | None) -> None:
     require(
         zero is None or product(scale.shape) == product(zero.shape),
         lambda: f"the scale {scale} and the zero point {zero} must have one shape",
@@ -85,7 +85,7 @@ def to_levels(ratio: Tensor, zero: Tensor) -> Tensor:
     return convert(as_integers(round_even(between(ratio, low, high)), whole) + offset, dtype)
 
 
-@operator("QuantizeLinear", quantised=True)
+@operator("QuantizeLinear", since=13, quantised=True)
 def quantise(
     x: Tensor,
     scale: Scale,
@@ -97,7 +97,7 @@ def quantise(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    _require_pair(scale, zero)
+    require_pair(scale, zero)
     dtype = type_named(output_dtype, UINT8 if zero is None else zero.dtype)
     zero = constant(0, dtype) if zero is None else _spread(zero, x, axis, block_size)
     require(zero.dtype is dtype, f"output_dtype is {dtype}, and the zero point {zero.dtype}")
@@ -116,7 +116,7 @@ def centred(x: Tensor, zero: Tensor | None) -> Tensor:
     return convert(x, wide) if zero is None else convert(x, wide) - convert(zero, wide)
 
 
-@operator("DequantizeLinear", quantised=True)
+@operator("DequantizeLinear", since=13, quantised=True)
 def dequantise(
     x: Tensor,
     scale: Scale,
@@ -126,7 +126,7 @@ def dequantise(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    _require_pair(scale, zero)
+    require_pair(scale, zero)
     dtype = type_named(output_dtype, scale.dtype)
     require(dtype.is_continuous, f"the output must be a float type, and would be {dtype}")
     working = FLOAT64 if dtype is FLOAT64 else FLOAT32
@@ -135,6 +135,16 @@ def dequantise(
     levels = centred(levels, None if zero is None else _spread(zero, x, axis, block_size))
     factor = convert(_spread(scale, x, axis, block_size), working)
     return convert(convert(levels, working) * factor, dtype)
+
+
+@operator("QuantizeLinear", quantised=True)
+def quantise_whole(x: Tensor, scale: Scale, zero: Tensor | None = None) -> Tensor:
+    return quantise(x, scalar(scale, "before opset 13, the scale"), zero)
+
+
+@operator("DequantizeLinear", quantised=True)
+def dequantise_whole(x: Tensor, scale: Scale, zero: Tensor | None = None) -> Tensor:
+    return dequantise(x, scalar(scale, "before opset 13, the scale"), zero)
 
 
 def range_with_zero(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -203,6 +213,8 @@ def matmul_quantised(
     y_scale: _Scale,
     y_zero: _Zero,
 ) -> Tensor:
+    require_pair(a_scale, a_zero)
+    require_pair(b_scale, b_zero)
     sums = matmul_integer(a, b, a_zero, b_zero)
     rows, columns = _by_row(_single(a_scale), a), _by_column(_single(b_scale), b)
     factor = widened(cast(Tensor, rows)) * widened(cast(Tensor, columns))

@@ -115,7 +115,7 @@ def _reduction(name: str, combine: _Reduction, axes_input_since: int = 18) -> No
     def by_input(
         x: Tensor, axes: Axes | None = None, *, keepdims: int, noop_with_empty_axes: int
     ) -> Tensor:
-        require(axes is None or axes.rank <= 1, lambda: f"axes must be a list, and is {axes}")
+        require(axes is None or axes.rank == 1, lambda: f"axes must be a list, and is {axes}")
         given = [] if axes is None else integers_in(axes)
         return reduced(x, given if given or noop_with_empty_axes else range(x.rank), keepdims)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from onnx_assay.core.dtypes import FLOAT32, INT64
 from onnx_assay.core.primitives import (
+    Question,
     absolute,
     argsort,
     as_integers,
@@ -24,6 +25,7 @@ from onnx_assay.core.primitives import (
     reduce_product,
     reduce_sum,
     require,
+    second_answer,
     select,
     sign,
     slice_axis,
@@ -34,7 +36,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, larger
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Index
+from onnx_assay.operators.meanings import Index, Probability
 from onnx_assay.operators.operands import (
     between,
     chosen,
@@ -52,6 +54,12 @@ from onnx_assay.operators.operands import (
 from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.gathering import bounded, compress
 from onnx_assay.operators.rules.slicing import blank
+
+_TIED_SCORE = Question(
+    "what NonMaxSuppression does with a score that equals score_threshold",
+    "it keeps the box",
+    "it removes the box",
+)
 
 
 def _bin_taps(
@@ -179,7 +187,7 @@ def non_max_suppression(
     boxes: Tensor,
     scores: Tensor,
     most: Tensor | None = None,
-    iou_threshold: Tensor | None = None,
+    iou_threshold: Probability | None = None,
     score_threshold: Tensor | None = None,
     *,
     center_point_box: int,
@@ -197,8 +205,9 @@ def non_max_suppression(
         own = part(part(scores, 0, image), 0, kind)
         order = argsort(own, 0, descending=True)
         if score_threshold is not None:
+            ranked, least = take(own, order, 0), scalar(score_threshold, "score_threshold")
             order = compress(
-                order, take(own, order, 0) >= scalar(score_threshold, "score_threshold")
+                order, ranked > least if second_answer(_TIED_SCORE) else ranked >= least
             )
         low, high = part(minimum(a, b), 0, image), part(maximum(a, b), 0, image)
         for box in _survivors(low, high, order, limit, overlap):

@@ -33,7 +33,6 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, Truth, every, known, shape_text
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.models import onnx_type
 from onnx_assay.operators.forms import (
     Form,
 )
@@ -51,7 +50,7 @@ from onnx_assay.operators.operands import (
     widened,
 )
 from onnx_assay.operators.registry import Call, operator
-from onnx_assay.operators.rules.casting import cast_to
+from onnx_assay.operators.rules.casting import converted
 from onnx_assay.operators.rules.sampling import cubic_weight
 
 _NEAREST: dict[str, Callable[[Tensor], Tensor]] = {
@@ -295,9 +294,7 @@ def _resized(
     for axis in changed if crops else ():
         places = along(axis.coordinates(FLOAT32), axis.index, x.rank)
         outside = (places < 0) | (places > number(axis.size - 1, FLOAT32))
-        x = select(
-            outside, cast_to(constant(extrapolation_value, FLOAT32), to=onnx_type(x.dtype)), x
-        )
+        x = select(outside, converted(constant(extrapolation_value, FLOAT32), x.dtype), x)
     if dtype.is_float or x.dtype is dtype:
         return convert(x, dtype)
     # The text does not say how a blend of integers is rounded.

@@ -78,10 +78,16 @@ def reshape_by_attribute(x: Carried, *, shape: Sequence[int] = ()) -> Tensor:
     return _reshaped(x, shape, allowzero=0)
 
 
-@operator("Flatten", defines_specials=True)
+@operator("Flatten", since=11, defines_specials=True)
 def flatten(x: Carried, *, axis: int) -> Tensor:
     require(-x.rank <= axis <= x.rank, f"axis {axis} is outside [{-x.rank}, {x.rank}]")
     return reshape(x, (product(x.shape[:axis]), product(x.shape[axis:])))
+
+
+@operator("Flatten", defines_specials=True)
+def flatten_from_the_front(x: Carried, *, axis: int) -> Tensor:
+    require(axis >= 0, f"before opset 11 the axis must not be negative, and is {axis}")
+    return flatten(x, axis=axis)
 
 
 @operator("Squeeze", defines_specials=True)
@@ -93,7 +99,10 @@ def squeeze_by_attribute(x: Carried, *, axes: Sequence[int] | None = None) -> Te
 
 @operator("Squeeze", since=13, defines_specials=True)
 def squeeze_by_input(x: Carried, axes: Axes | None = None) -> Tensor:
-    return squeeze_by_attribute(x, axes=None if axes is None else integers_in(axes))
+    if axes is None:
+        return squeeze_by_attribute(x)
+    require_rank(axes, "axes", 1)
+    return squeeze_by_attribute(x, axes=integers_in(axes))
 
 
 @operator("Unsqueeze", defines_specials=True)

@@ -7,7 +7,6 @@ from onnx_assay.core.primitives import (
     absolute,
     constant,
     convert,
-    integers_in,
     iota,
     minimum,
     normal_axes,
@@ -51,6 +50,7 @@ from onnx_assay.operators.operands import (
     equal_parts,
     handled,
     number,
+    only_element,
     require_least_rank,
     require_shape,
     scalar,
@@ -202,7 +202,6 @@ def _border(x: Tensor, axis: int, low: Size, high: Size, mode: str) -> Tensor:
 def _padded(
     x: Tensor, pads: Sequence[Size], axes: Sequence[int], mode: str, fill: Operand
 ) -> Tensor:
-    handled("mode", mode, "constant", "reflect", "edge", "wrap")
     count = len(axes)
     require(len(pads) == 2 * count, f"{count} axes need {2 * count} pads, not {len(pads)}")
     before: list[Size] = [0] * x.rank
@@ -224,6 +223,10 @@ def blank(dtype: DType) -> Tensor:
     return constant("" if dtype is STRING else 0, dtype)
 
 
+def _check_mode(mode: str, call: Call) -> None:
+    handled("mode", mode, "constant", "reflect", "edge", *["wrap"] * (call.version >= 19))
+
+
 def _copies_from_too_little(form: Form) -> bool:
     """The text does not say whether cropping comes first, or what nothing is padded with."""
     pads = form.either(1, "pads") or form.attributes.get("paddings", ())
@@ -233,22 +236,34 @@ def _copies_from_too_little(form: Form) -> bool:
 
 @operator("Pad", since=11, defines_specials=True, underspecified=_copies_from_too_little)
 def pad_by_inputs(
-    x: Carried, pads: Steering, value: Scalar | None = None, axes: Axes | None = None, *, mode: str
+    x: Carried,
+    pads: Steering,
+    value: Scalar | None = None,
+    axes: Axes | None = None,
+    *,
+    mode: str,
+    call: Call,
 ) -> Tensor:
+    _check_mode(mode, call)
     unused = value is None or mode != "constant"
-    fill = blank(x.dtype) if value is None or unused else scalar(value, "constant_value")
-    which = range(x.rank) if axes is None else integers_in(axes)
+    fill = blank(x.dtype) if value is None or unused else only_element(value, "constant_value")
+    which = range(x.rank) if axes is None else list(map(int, size_list(axes, "axes")))
     return _padded(x, size_list(pads, "pads"), which, mode, fill)
 
 
 @operator("Pad", since=2, defines_specials=True, underspecified=_copies_from_too_little)
-def pad_by_attributes(x: Carried, *, pads: Sequence[int], mode: str, value: float) -> Tensor:
+def pad_by_attributes(
+    x: Carried, *, pads: Sequence[int], mode: str, value: float, call: Call
+) -> Tensor:
+    _check_mode(mode, call)
     return _padded(x, pads, range(x.rank), mode, convert(constant(value, FLOAT32), x.dtype))
 
 
 @operator("Pad", defines_specials=True, underspecified=_copies_from_too_little)
-def pad_by_paddings(x: Carried, *, paddings: Sequence[int], mode: str, value: float) -> Tensor:
-    return pad_by_attributes(x, pads=paddings, mode=mode, value=value)
+def pad_by_paddings(
+    x: Carried, *, paddings: Sequence[int], mode: str, value: float, call: Call
+) -> Tensor:
+    return pad_by_attributes(x, pads=paddings, mode=mode, value=value, call=call)
 
 
 @operator("CenterCropPad", defines_specials=True)
