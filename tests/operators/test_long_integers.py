@@ -56,8 +56,7 @@ def graph(nodes, kind="int64"):
 @pytest.mark.parametrize("kind", ["int64", "double"])
 def test_casting_the_exponent_is_a_change(kind):
     pair = graph("y = Pow(x, e)", kind), graph("f = Cast<to=1>(e) y = Pow(x, f)", kind)
-    inputs = {"x": f32([-1]), "e": np.array([2**24 + 1], kind)}
-    assert assay.compare(*pair, inputs=inputs).results[0].verdict == "differs"
+    assert assay.compare(*pair).results[0].verdict == "differs"
 
 
 def test_a_short_constant_exponent_is_still_a_product():

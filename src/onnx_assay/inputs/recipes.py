@@ -86,6 +86,8 @@ def tensor(
             values.flat[-1:] = 0
     elif order.bound is not None or role is Role.INDEX:
         values = _indices(dtype, shape, order, recipe, tame, rng)
+    elif recipe is Recipe.TIES and not tame and (edges := _held(dtype, order.use.edges)):
+        values = np.resize(edges, shape)
     elif dtype.is_integer:
         plain = Recipe.RANDOM if recipe in _AIMED else recipe
         values = _integers(dtype, shape, order.use, plain, tame, rng)
@@ -103,6 +105,10 @@ def _strings(shape: tuple[int, ...], use: Use, tame: Tame, rng: Generator) -> Da
     keys = [key for key in use.keys if isinstance(key, str) and tame is Tame.NO_ZEROS]
     words = np.array(keys or ["1", "2", "-3"], object)
     return np.array(words[rng.integers(len(words), size=shape)], object)
+
+
+def _held(dtype: DType, numbers: Sequence[int]) -> list[int]:
+    return [x for x in numbers if _cast(np.asarray(x), dtype).item() == x]
 
 
 def _whole(use: Use) -> list[int]:

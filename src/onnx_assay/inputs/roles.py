@@ -36,6 +36,8 @@ class Use:
     """Every node that it indexes allows a negative index."""
     bounds: tuple[float, float] | None = None
     """The values on which its nodes are defined. The second is not included."""
+    edges: tuple[int, ...] = ()
+    """Values that are hard for a node whose other operands vary too."""
 
 
 class Flow:
@@ -93,8 +95,14 @@ class Flow:
             tuple(categories),
             tuple(patterns),
             counts_from_end=bool(signed) and all(signed),
+            edges=tuple(
+                x for step, m in meanings if m.edges and self._varies(step) for x in m.edges
+            ),
             bounds=(max(lows), min(highs)) if lows else None,
         )
+
+    def _varies(self, step: Step) -> bool:
+        return all(self._constant(name) is None for name in step.inputs)
 
     def _role(self, slot: Slot, uses: list[tuple[Step, int]], compared: list[str]) -> Role:
         roles = {step.meaning(position).role for step, position in uses}

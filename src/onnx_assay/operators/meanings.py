@@ -46,6 +46,8 @@ class Meaning:
     """The opset from which a negative element counts from the end."""
     bounds: tuple[float, float] | None = None
     """The values that the text defines. The second is not included."""
+    edges: tuple[int, ...] = ()
+    """Values that are hard for the node where they meet the edges of its other operands."""
     ranks: tuple[int, ...] | None = None
     """The ranks that the text asks for. The rule may take more, where exporters give more."""
 

@@ -64,23 +64,28 @@ from onnx_assay.operators.operands import (
 )
 from onnx_assay.operators.registry import Call, Traits, operator
 
+_COMPARED = Meaning(compared=True)
+# Odd exponents that a float32 and a float16 cannot hold, and a base on which they do not overflow.
+_BASE, _EXPONENT = Meaning(edges=(-1,)), Meaning(edges=(2**24 + 1, 2**11 + 1))
+
 
 def _binary(
     name: str,
     primitive: Callable[[Tensor, Tensor], Tensor],
-    meaning: Meaning = PLAIN,
+    left: Meaning = PLAIN,
+    right: Meaning = PLAIN,
     *,
     defines_specials: bool = True,
     underspecified: FormTest | None = None,
 ) -> None:
     @operator(name, since=7, defines_specials=defines_specials, underspecified=underspecified)
-    def rule(a: Annotated[Tensor, meaning], b: Annotated[Tensor, meaning]) -> Tensor:
+    def rule(a: Annotated[Tensor, left], b: Annotated[Tensor, right]) -> Tensor:
         return primitive(a, b)
 
     @operator(name, defines_specials=defines_specials, underspecified=underspecified)
     def rule_with_stated_broadcast(
-        a: Annotated[Tensor, meaning],
-        b: Annotated[Tensor, meaning],
+        a: Annotated[Tensor, left],
+        b: Annotated[Tensor, right],
         *,
         broadcast: int,
         axis: int | None = None,
@@ -135,10 +140,10 @@ _binary("Add", lambda a, b: a + b)
 _binary("Sub", lambda a, b: a - b)
 _binary("Mul", lambda a, b: a * b)
 _binary("Div", lambda a, b: a / b)
-_binary("Pow", _power, defines_specials=False, underspecified=_inverts_an_integer)
-_binary("Equal", equal, Meaning(compared=True))
-_binary("Less", lambda a, b: a < b, Meaning(compared=True))
-_binary("Greater", lambda a, b: a > b, Meaning(compared=True))
+_binary("Pow", _power, _BASE, _EXPONENT, defines_specials=False, underspecified=_inverts_an_integer)
+_binary("Equal", equal, _COMPARED, _COMPARED)
+_binary("Less", lambda a, b: a < b, _COMPARED, _COMPARED)
+_binary("Greater", lambda a, b: a > b, _COMPARED, _COMPARED)
 _binary("And", lambda a, b: a & b)
 _binary("Or", lambda a, b: a | b)
 _binary("Xor", lambda a, b: a ^ b)
