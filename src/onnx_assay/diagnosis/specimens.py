@@ -12,11 +12,11 @@ from onnx_assay.inputs import Trial
 from onnx_assay.models import Model, subgraphs
 from onnx_assay.models.cutting import assemble, inferred_types, reads_of, type_of
 from onnx_assay.operators import plan_of
+from onnx_assay.operators.plan import is_random
 from onnx_assay.oracle import run_as_declared
 
 _SMALL = 32  # Nodes, up to which all values are computed at once.
 _MOST_FOLDED = 2**28  # Bytes of computed constants, which a cut holds in memory.
-_DRAWS = ("Random", "Bernoulli", "Multinomial")
 
 
 class NoCut(Exception):
@@ -125,7 +125,7 @@ class Specimen:
         settled = {tensor.name for tensor in self.graph.initializer} - {*self.inputs}
         for node in self.graph.node:
             measures = static and node.op_type in ("Shape", "Size")
-            varies = node.op_type.startswith(_DRAWS) or (bool(subgraphs(node)) and not node.input)
+            varies = is_random(node, self.model) or (bool(subgraphs(node)) and not node.input)
             if measures or (not varies and settled.issuperset(reads_of(node))):
                 settled.update(node.output)
         return settled

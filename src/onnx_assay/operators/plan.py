@@ -206,6 +206,12 @@ def _defaults(rule: Rule, declared: Mapping[str, Any] | None) -> dict[str, Any]:
     }
 
 
+def is_random(node: onnx.NodeProto, model: Model) -> bool:
+    """For a node that has no step."""
+    rule = find_rule(_domain(node), node.op_type, node_opset(node, model) or 1)
+    return rule is not None and rule.random
+
+
 def _domain(node: onnx.NodeProto) -> str:
     return "" if node.domain == "ai.onnx" else node.domain
 
