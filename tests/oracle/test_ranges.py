@@ -1,8 +1,12 @@
 """A value outside its function's range is a defect, and an overshoot of an ulp or two is not."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
+import onnx_assay as assay
 from tests.trials.test_running import Runtime, result_of
 
 ULP = 2.0**-23
@@ -47,3 +51,12 @@ def test_a_given_tolerance_widens_the_range():
 
 def test_there_is_no_range_outside_the_domain():
     assert result_for("y = Sigmoid(x)", [0, np.nan], [0.5, -1]).verdict == "same"
+
+
+def test_a_reproducer_holds_the_range(tmp_path):
+    model = "g (float[2] x) => (float[2] y) { y = Softplus(x) }"
+    lower = "g (float[2] x) => (float[2] y) <float k = {2e-7}> { s = Softplus(x) y = Sub(s, k) }"
+    assay.compare(model, lower, {"x": [9, -20]}, repro=tmp_path)
+    (script,) = tmp_path.glob("*/repro.py")
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
+    assert "y leaves its range" in run.stdout

@@ -106,12 +106,6 @@ def test_a_random_operator_is_taken_from_the_subject():
     assert result.verdict == "same" and result.resolution < 1e-4
 
 
-def test_what_follows_from_a_draw_that_is_not_shown_cannot_be_judged():
-    runtime = Runtime(lambda x: {"y": x + np.float32(0.5)})
-    result = result_of(unary("r = RandomNormalLike(x) y = Add(x, r)"), runtime, X)
-    assert result.verdict == "inconclusive"
-
-
 def test_failing_on_an_undefined_input_is_no_defect():
     model = "g (int32[1] a, int32[1] b) => (int32[1] y) { y = Div(a, b) }"
     assert result_of(model, "ort", {"a": [1], "b": [0]}).verdict == "inconclusive"

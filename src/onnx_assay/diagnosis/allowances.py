@@ -10,7 +10,7 @@ from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
 from onnx_assay.diagnosis.diagnosing import Example
 from onnx_assay.operators import from_value, plan_of
 from onnx_assay.oracle import UNKNOWN, NoisyReading, Tolerance, TolerantWalk, feeds_of
-from onnx_assay.oracle.scoring import elements_of
+from onnx_assay.oracle.scoring import allowed_errors
 from onnx_assay.oracle.tolerance import LAST_APPEAL
 
 
@@ -36,14 +36,6 @@ def _tensors(value: Value | None) -> Iterator[Array]:
 
 
 def _allowance(tensor: Array, tolerance: Tolerance) -> Data:
-    if getattr(tensor, "unordered", None) is not None:
-        return np.full(tensor.data.shape, np.inf)
-    with np.errstate(all="ignore"):
-        found = elements_of(tensor, np.arange(tensor.data.size), LAST_APPEAL, tolerance)
-        allowed = found.sigma * (LAST_APPEAL.threshold if tensor.dtype.is_continuous else 2)
-        if tensor.dtype.is_float or tensor.dtype.is_integer:
-            size = np.nan_to_num(np.abs(found.exact.astype(np.float64)), posinf=0)
-            allowed = allowed + tolerance.atol + tolerance.rtol * size
+    allowed = allowed_errors(tensor, LAST_APPEAL, tolerance)
     # The script asks for less than this, so that 0 tells apart integers that are one float.
-    allowed = np.where(allowed > 0, np.nextafter(allowed, np.inf), 0)
-    return np.where(found.open, np.inf, allowed).reshape(tensor.data.shape)
+    return np.where(allowed > 0, np.nextafter(allowed, np.inf), 0)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from onnx_assay.models.graphs import all_tensors
 from onnx_assay.models.tensors import stored_bytes
 from onnx_assay.models.values import data_set_files
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import run_as_declared
+from onnx_assay.oracle import Fault, run_as_declared
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported, TransformHandle
 from onnx_assay.subjects.links import Remote
 from onnx_assay.trials.narrowing import fitted
@@ -64,6 +64,8 @@ def reproducer_files(diagnosis: Diagnosis) -> dict[str, bytes]:
         "inputs": [type(v).__name__ for name, v in data.items() if name.startswith("input")],
         "outputs": [type(v).__name__ for name, v in data.items() if name.startswith("output")],
     }
+    if outcome.output and outcome.output.mismatch.bound is not None:
+        facts["range"] = _range_of(outcome.output)
     if link and link.adapter and link.name == "cmd" and isinstance(link.link, Remote):
         facts["folder"] = link.link.launch.folder  # The command may hold relative paths.
     code = link.script() if link else _READ_AFTER
@@ -85,6 +87,13 @@ def reproducer_files(diagnosis: Diagnosis) -> dict[str, bytes]:
     }
     encoded = {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
     return {**files, **encoded, "allowances.npz": archive.getvalue()}
+
+
+def _range_of(fault: Fault) -> dict[str, Any]:
+    """The allowances cover this element, so the script also needs the end that it lies beyond."""
+    bound, seen = float(cast(float, fault.mismatch.bound)), float(fault.mismatch.seen)
+    # Half way there leaves a correct kernel the room to overshoot by an ulp.
+    return {"output": fault.name, "end": bound, "limit": (bound + seen) / 2}
 
 
 def _weight(model: Model) -> int:

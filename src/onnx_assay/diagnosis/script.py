@@ -121,6 +121,8 @@ def find_defect(facts: dict[str, Any], off: list[str]) -> str | None:
         allowances = iter([archive[f"arr_{index}"] for index in range(len(archive))])
     except Exception as error:
         raise CannotRun(repr(error)) from error
+    if facts["symptom"] == "distribution":
+        raise CannotRun("one run cannot show a distribution. Check model.onnx with onnx-assay")
     if facts["kind"] == "runtime":
         outputs = subject(str(path), inputs, off)
     else:
@@ -135,6 +137,10 @@ def find_defect(facts: dict[str, Any], off: list[str]) -> str | None:
             onnx.save(result, Path(folder, "result.onnx"))
             taken = {v.name: inputs[v.name] for v in result.graph.input if v.name in inputs}
             outputs = globals()["runtime"](str(Path(folder, "result.onnx")), taken)
+    if ends := facts.get("range"):
+        past = (np.asarray(outputs[ends["output"]], float) - ends["limit"]).ravel()
+        if (past * np.sign(ends["limit"] - ends["end"]) > 0).any():
+            return f"{ends['output']} leaves its range, which ends at {ends['end']}"
     found = (difference(name, outputs[name], value, allowances) for name, value in right.items())
     return next(filter(None, found), None)
 

@@ -1,5 +1,6 @@
 """A noisy walk that judges each value a subject shows, and goes on from the subject's copy."""
 
+import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -31,6 +32,15 @@ class Past:
     passed_over: int = 0
     odd: frozenset[str] = field(default_factory=frozenset)
     """Shown values that failed and were not taken."""
+    random: bool = False
+    """It is a draw, or follows from one that was not taken from the subject."""
+
+    def excuse(self, found: Judgement) -> Judgement:
+        """A few lanes do not bound a random value. Only its range, and a sample, can convict it."""
+        wrong = found.mismatch
+        if self.random and wrong and wrong.symptom == "value" and wrong.bound is None:
+            return Judgement(resolution=math.inf)
+        return found
 
 
 _CLEAN = Past()
@@ -106,6 +116,7 @@ class AnchoredWalk(TolerantWalk):
             reading.drew,
             max((self.pasts[n].passed_over + (n in self.judgements) for n in names), default=0),
             frozenset(odd).union(*(past.odd for past in pasts)) if self._sceptical else frozenset(),
+            reading.drew or any(past.random for past in pasts),
         )
         reading.doubt, reading.drew = None, False
         return past
@@ -116,7 +127,7 @@ class AnchoredWalk(TolerantWalk):
             self.anchored[name] = None
             return to_value(seen, onnx.TypeProto())
         seen = reading.tolerance.as_declared(seen, value)
-        judgement = judge(value, seen, reading.stage, reading.tolerance)
+        judgement = past.excuse(judge(value, seen, reading.stage, reading.tolerance))
         self.judgements[name], mismatch = judgement, judgement.mismatch
         coarse = judgement.is_coarse
         if not isinstance(value, Array) or (mismatch and mismatch.symptom == "dtype"):

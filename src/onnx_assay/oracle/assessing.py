@@ -5,15 +5,16 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from onnx_assay.core.dtypes import DType
+from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.errors import LimitError
-from onnx_assay.core.tensor import Value
+from onnx_assay.core.tensor import Array, Value
 from onnx_assay.operators import NodeError, Plan
 from onnx_assay.oracle.anchoring import AnchoredWalk, Past
 from onnx_assay.oracle.evidence import Assessment, Fault, Look, Showing, never_undone, standing
 from onnx_assay.oracle.exact import feeds_of
 from onnx_assay.oracle.gaps import UNKNOWN
 from onnx_assay.oracle.judging import Judgement, judge
+from onnx_assay.oracle.scoring import allowed_errors
 from onnx_assay.oracle.tolerance import (
     CONVICTION,
     LAST_APPEAL,
@@ -56,6 +57,17 @@ class Oracle:
         walk, _ = self._walk_alone(QUICK, self.plan.outputs)
         return Assessment(gaps=walk.gaps, left_open=walk.reading.left_open)
 
+    def allowances(self) -> dict[str, Data]:
+        """How far rounding may move each element of the outputs that are tensors of numbers."""
+        walk, values = self._walk_alone(CONVICTION, self.plan.outputs)
+        return {
+            name: allowed_errors(value, CONVICTION, self.tolerance)
+            for name, value in values.items()
+            if isinstance(value, Array)
+            and value.data.dtype.kind in "biuf"
+            and walk.pasts.get(name, Past()).doubt is None
+        }
+
     def _walk_alone(
         self, stage: Stage, names: Collection[str]
     ) -> tuple[AnchoredWalk, dict[str, Value]]:
@@ -72,8 +84,11 @@ class Oracle:
     def _alone(self, stage: Stage, names: Collection[str], outputs: Mapping[str, Any]) -> Look:
         walk, values = self._walk_alone(stage, names)
         known = {n: value for n, value in values.items() if value is not UNKNOWN and n in outputs}
-        judgements = {n: judge(known[n], outputs[n], stage, self.tolerance) for n in known}
-        return Look(walk, judgements)
+        look = Look(walk, {})
+        for name, value in known.items():
+            found = judge(value, outputs[name], stage, self.tolerance)
+            look.judgements[name] = look.past(name).excuse(found)
+        return look
 
     def _anchored(
         self,
@@ -233,7 +248,7 @@ class Oracle:
             gaps=walk.gaps,
             excused=any(found.excused for found in judged.values()),
             left_open=walk.reading.left_open,
-            drawn=any(past.drawn for name, past in walk.pasts.items() if name in walk.anchored),
+            random=[name for name, past in walk.pasts.items() if past.random],
         )
 
 

@@ -46,8 +46,8 @@ class Assessment:
     """Some element differs where any value is right."""
     left_open: bool = False
     """The walk met a value that the standard leaves open."""
-    drawn: bool = False
-    """A random draw was taken from the subject."""
+    random: Collection[str] = ()
+    """The values that were drawn, or follow from a draw that was not taken from the subject."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from onnx_assay.core.answers import Question
+from onnx_assay.core.draws import are_pinned
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import Violation
 from onnx_assay.core.primitive import Primitive
@@ -254,6 +255,9 @@ class NoisyReading(Reading):
             case Summed():
                 return self._sum(primitive, arrays, parameters, y, lanes, crisp)
             case Drawn(deviation=deviation):
+                self.repeatable = False
+                if are_pinned():
+                    return lanes, partial(allowances.rounded, y, tolerance, from_crisp=False)
                 self.drew = True
                 return lanes, np.array(deviation, y.dtype.storage)
         return lanes, None

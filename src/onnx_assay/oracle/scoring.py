@@ -60,6 +60,19 @@ def elements_of(tensor: Array, places: Data, stage: Stage, tolerance: Tolerance)
     return Elements(exact, sigma, unbounded, lanes)
 
 
+def allowed_errors(tensor: Array, stage: Stage, tolerance: Tolerance) -> Data:
+    """How far each element may be off. Infinity allows any value."""
+    if getattr(tensor, "unordered", None) is not None:
+        return np.full(tensor.data.shape, np.inf)
+    with np.errstate(all="ignore"):
+        found = elements_of(tensor, np.arange(tensor.data.size), stage, tolerance)
+        allowed = found.sigma * (stage.threshold if tensor.dtype.is_continuous else 2)
+        if tensor.dtype.is_float or tensor.dtype.is_integer:
+            size = np.nan_to_num(np.abs(found.exact.astype(np.float64)), posinf=0)
+            allowed = allowed + tolerance.atol + tolerance.rtol * size
+    return np.where(found.open, np.inf, allowed).reshape(tensor.data.shape)
+
+
 def _stepped(tensor: Array, exact: Data, lanes: Data, picked: bool) -> Elements:
     dtype, nothing = tensor.dtype, np.zeros(exact.shape)
     if not len(lanes):

@@ -18,6 +18,7 @@ from onnx_assay.subjects import (
 )
 from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.comparing import compare_models
+from onnx_assay.trials.draws import DrawJudge
 from onnx_assay.trials.narrowing import fitted
 from onnx_assay.trials.outcome import Outcome, Subject
 from onnx_assay.trials.running import run_trial
@@ -80,9 +81,11 @@ class Examiner:
         return self._oracles[key][1]
 
     def _run(self, runtime: RuntimeHandle) -> Outcome:
+        draws = DrawJudge(self._model, runtime)
+
         def attempt(trial: Trial) -> Seen | Outcome:
             oracle = self._oracle(trial, self._tolerance)
-            return run_trial(self._model, oracle, runtime, inside=self._inside)
+            return run_trial(self._model, oracle, runtime, draws, inside=self._inside)
 
         plan = plan_of(self._model)
         return weigh(plan, self._trials, with_either_answer(plan, attempt))

@@ -11,12 +11,13 @@ from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Assessment, Oracle, Showing
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.observing import with_intermediates
+from onnx_assay.trials.draws import DrawJudge
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Seen, identical
 
 
 def run_trial(
-    model: Model, oracle: Oracle, runtime: RuntimeHandle, *, inside: bool = True
+    model: Model, oracle: Oracle, runtime: RuntimeHandle, draws: DrawJudge, *, inside: bool = True
 ) -> Seen | Outcome:
     """Raises NodeError if the model does not accept the inputs."""
     try:
@@ -26,24 +27,34 @@ def run_trial(
         return Outcome("unsupported", None, refusal.message)
     except SubjectFailure as failure:
         return _failed(model, oracle.assess_inputs(), failure)
+    seen, shown = _assessed(model, oracle, runtime, outputs, inside)
+    if seen.assessment.random and seen.assessment.first is None:
+        return draws.judge(oracle, seen, shown)
+    return seen
+
+
+def _assessed(
+    model: Model, oracle: Oracle, runtime: RuntimeHandle, outputs: Mapping[str, Any], inside: bool
+) -> tuple[Seen, Mapping[str, Any]]:
+    """With the values that were judged."""
     plan = oracle.plan
     has_inside = any(name and name not in plan.outputs for name in plan.producers)
     draws = _steps_with(plan, lambda step: step.is_random)
     if not inside or not has_inside:
-        return Seen(oracle.assess(outputs, outputs if draws else None))
+        return Seen(oracle.assess(outputs, outputs if draws else None)), outputs
     shown = runtime.observe(model, oracle.inputs)
     showing = Showing.ASIDE if runtime.shows_aside else Showing.AS_RUN
     if shown is not None and identical(outputs, shown):
-        return Seen(oracle.assess(outputs, shown, showing))
+        return Seen(oracle.assess(outputs, shown, showing)), shown
     if shown is not None and draws:
         # Each run draws anew, so the observed one stands for the other where a draw reaches.
         drawn = plan.downstream(name for step in draws for name in step.outputs)
         if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
             observed = {name: shown[name] for name in outputs}
-            return Seen(oracle.assess(observed, shown, showing))
+            return Seen(oracle.assess(observed, shown, showing)), shown
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
     warning = f"only the outputs were judged, because {why}"
-    return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,))
+    return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,)), outputs
 
 
 def _steps_with(plan: Plan, test: Callable[[Step], object]) -> list[Step]:

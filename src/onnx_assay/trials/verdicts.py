@@ -15,7 +15,6 @@ from onnx_assay.operators.plan import plan_node
 from onnx_assay.oracle import COARSEST, Assessment, Fault, first_overflow
 from onnx_assay.trials.outcome import Outcome
 
-_DRAWN = "random draws were taken from the subject, and their distribution was not judged"
 _NEGLIGIBLE = 1e-30  # An allowance that only a flush to zero accounts for.
 
 
@@ -25,6 +24,8 @@ class Seen:
 
     assessment: Assessment
     warnings: tuple[str, ...] = ()
+    draws: tuple[int, str] | None = None
+    """How strongly its random draws were judged, and a warning that says so."""
 
 
 Attempt: TypeAlias = Callable[[Trial], Seen | Outcome]
@@ -42,6 +43,7 @@ class _Tally:
     scores: dict[str, float] = field(default_factory=dict)
     skipped: Outcome | None = None
     overflow_sought: bool = False
+    draws: list[tuple[int, str]] = field(default_factory=list)
 
     def warn(self, *texts: str) -> None:
         self.warnings.update(dict.fromkeys(texts))
@@ -58,6 +60,7 @@ def weigh(plan: Plan, trials: Iterable[Trial], attempt: Attempt) -> Outcome:
             trial, found, outcome = _without_specials(plan, trial, outcome, attempt, tally)
         if isinstance(found, Seen):
             tally.warn(*found.warnings)
+            tally.draws += filter(None, [found.draws])
         if outcome is None and isinstance(found, Seen):
             _count(plan, trial, found.assessment, tally, special)
         elif outcome is not None and outcome.verdict == "inconclusive":
@@ -153,8 +156,6 @@ def _count(plan: Plan, trial: Trial, found: Assessment, tally: _Tally, special: 
     tally.coarse += max(found.resolutions.values(), default=0) > COARSEST
     for name, score in found.scores.items():
         tally.scores[name] = max(score, tally.scores.get(name, 0))
-    if found.drawn:
-        tally.warn(_DRAWN)
     unbounded = found.excused or math.inf in found.resolutions.values()
     if special and found.excused:
         tally.warn("some values differ on NaN or infinite inputs, where the standard is silent")
@@ -173,6 +174,8 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
         reasons.append(tally.skipped.message if tally.skipped else "there was no input to try")
     elif tally.skipped:
         tally.warn(tally.skipped.message)
+    if tally.draws:
+        tally.warn(max(tally.draws)[1])
     resolution, name = max(tally.resolutions.values(), key=itemgetter(0), default=(0.0, ""))
     if resolution == math.inf:
         reasons.append(f"rounding or an open value leaves too little of {name!r} to judge")
@@ -185,7 +188,7 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
     inputs = f"{tally.tried} input{'s' * (tally.tried != 1)}"
     message = f"within rounding on {inputs}, at a resolution of {resolution:.1g}"
     if not resolution:
-        message = f"{'nothing wrong' if _DRAWN in tally.warnings else 'exactly right'} on {inputs}"
+        message = f"{'nothing wrong' if tally.draws else 'exactly right'} on {inputs}"
     if tally.coarse:
         message += f". Rounding hid too much on {tally.coarse} of them"
     if reasons:

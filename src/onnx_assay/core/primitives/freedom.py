@@ -1,10 +1,8 @@
 """Primitives for what the standard leaves open: random draws, some values, some orders."""
 
-import zlib
 from collections.abc import Iterable
 
-import numpy as np
-
+from onnx_assay.core.draws import draw
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.primitives.shapes import normal_axis
@@ -15,8 +13,7 @@ from onnx_assay.core.tensor import Tensor
 
 def _drawn(distribution: str, deviation: float) -> Primitive:
     def compute(*, shape: tuple[int, ...], dtype: DType, key: str) -> Data:
-        generator = np.random.default_rng(zlib.crc32(key.encode()))
-        return np.asarray(getattr(generator, distribution)(size=shape))
+        return draw(key, shape, normal=distribution == "normal")
 
     def infer(*, shape: Shape, dtype: DType, key: str) -> tuple[DType, Shape]:
         return dtype, shape

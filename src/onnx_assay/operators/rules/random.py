@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 
 from onnx_assay.core.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 from onnx_assay.core.primitives import (
+    bounded,
     branch,
     constant,
     convert,
@@ -75,7 +76,8 @@ def random_uniform(
     seed: float | None = None,
     call: Call,
 ) -> Tensor:
-    return _drawn(draw_uniform, shape, _floats(dtype, FLOAT32), call) * (high - low) + low
+    y = _drawn(draw_uniform, shape, _floats(dtype, FLOAT32), call) * (high - low) + low
+    return bounded(y, min(low, high), max(low, high))
 
 
 @operator("RandomNormalLike", random=True)
@@ -98,12 +100,12 @@ def _chance(probability: Tensor, shape: Sequence[Size], call: Call) -> Tensor:
     """True with this probability. Only 0 and 1 leave no choice."""
     hit = _drawn(draw_uniform, shape, probability.dtype, call) < probability
     never, always = probability <= 0, probability >= 1
-    return unspecified((hit & ~never) | always, ~(never | always))
+    return (hit & ~never) | always
 
 
 @operator("Bernoulli", random=True)
 def bernoulli(x: Probability, *, dtype: int = 0, seed: float | None = None, call: Call) -> Tensor:
-    return convert(_chance(x, x.shape, call), type_named(dtype, x.dtype))
+    return bounded(convert(_chance(x, x.shape, call), type_named(dtype, x.dtype)), 0, 1)
 
 
 @operator("Multinomial", random=True)
@@ -115,7 +117,9 @@ def multinomial(
     bounds = unsqueeze(running_sum(softmax(x, axis=1), 1), 1)
     draws = _drawn(draw_uniform, (x.shape[0], sample_size, 1), x.dtype, call)
     classes = minimum(reduce_sum(convert(bounds <= draws, INT64), [2]), number(x.shape[1] - 1))
-    return unspecified(convert(classes, type_named(dtype, INT32)), constant(True, BOOL))
+    count = x.shape[1]
+    y = convert(classes, type_named(dtype, INT32))
+    return bounded(y, 0, count - 1) if isinstance(count, int) else y
 
 
 def _dropped(x: Tensor, ratio: Tensor, call: Call) -> tuple[Tensor, Tensor]:
