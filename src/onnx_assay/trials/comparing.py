@@ -13,6 +13,7 @@ from onnx_assay.operators import NodeError, Plan, plan_of
 from onnx_assay.oracle import Oracle, Showing, Tolerance, first_overflow, run_as_declared
 from onnx_assay.proof import Proof, interface_difference, prove
 from onnx_assay.trials.answers import with_either_answer
+from onnx_assay.trials.coupling import Coupled, with_own_keys
 from onnx_assay.trials.narrowing import fitted, is_newly_quantised, narrower_type, retyped_like
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Seen, weigh
@@ -68,7 +69,8 @@ class _Pair:
     def __init__(
         self, before: Plan, after: Plan, proof: Proof, tolerance: Tolerance, oracles: Oracles
     ) -> None:
-        self._before, self._after, self._proof = before, after, proof
+        self._before, self._after, self._proof = before, with_own_keys(after), proof
+        self._coupled = Coupled(before, self._after, tolerance, self._attempt)
         self._tolerance, self._oracles = tolerance, oracles
         shared = {name: name for name in after.producers if name in before.producers}
         self._partners = {old: new for new, old in [*shared.items(), *proof.matches.items()]}
@@ -122,7 +124,7 @@ class _Pair:
         return not others and any(dim.dim_value <= 0 for dim in dims)
 
     def _weigh(self, trials: Iterable[Trial]) -> Outcome:
-        outcome = weigh(self._before, trials, with_either_answer(self._before, self._attempt))
+        outcome = weigh(self._before, trials, with_either_answer(self._before, self._coupled))
         if outcome.first is None:
             return outcome
         old, new = self._changed_nodes(outcome)
