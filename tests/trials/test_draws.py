@@ -77,6 +77,24 @@ def test_onnx_runtime_draws_rightly(kind):
     assert result_of(model(RIGHT_AND_WRONG[kind][0]), "ort", X).verdict == "same"
 
 
+def test_an_element_that_repeats_behind_later_nodes_is_given_other_seeds():
+    # ONNX Runtime seeds Dropout's runs with consecutive numbers, so its first draw hardly moves.
+    body = "d = Dropout(x, ratio, yes) y = ReduceSum(d)"
+    assert result_of(model(body), "ort", {"x": [1.0, 0.1]}).verdict == "same"
+
+
+def test_merged_draws_that_cancel_are_not_taken_for_a_repeat():
+    kept = np.random.default_rng(0)
+
+    class Merging:
+        def run(self, proto, inputs):
+            a, b = np.float32(kept.normal(size=(2, 2)))
+            b = b if proto.graph.node[0].attribute else a
+            return {"a": a, "b": b, "y": a - b}
+
+    assert result_of(model(f"{TWO} y = Sub(a, b)"), Merging(), X).verdict == "differs"
+
+
 def test_one_element_outside_the_support_is_enough():
     result = result_of(model(f"y = {UNIFORM}"), drawing(lambda r, x: [0.5, 1.001]), X)
     assert (result.verdict, result.symptom) == ("differs", "value")

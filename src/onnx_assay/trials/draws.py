@@ -23,6 +23,7 @@ from onnx_assay.models import Model, all_nodes
 from onnx_assay.operators import Plan, Step, Walk, to_value
 from onnx_assay.oracle import Assessment, Oracle, feeds_of
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
+from onnx_assay.subjects.observing import with_intermediates
 from onnx_assay.trials.distributions import FEWEST_ROWS, compare_samples
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.sampling import (
@@ -92,11 +93,24 @@ class DrawJudge:
                 return sampled
             if seeded and not self._reseeded:
                 self._reseeded = seeded
-            elif sampled.repeats and len(self._reseeded) < len(steps):
+            elif not self._repeats(sampler, sampled):
+                return sampled
+            elif len(self._reseeded) < len(steps):
                 self._reseeded = steps
             else:
                 # What a seed means is left open, so a runtime may even repeat whatever it is.
-                return Sampled() if sampled.repeats and seeded else sampled
+                return Sampled() if seeded else sampled
+
+    def _repeats(self, sampler: Sampler, sampled: Sampled) -> bool:
+        """Judged on the draws if they show, since later nodes can hide a repeat or mimic one."""
+        plan = sampler.plan
+        steps = [step for step in plan.steps if step.is_random]
+        names = [name for step in steps for name in step.outputs if name]
+        draws = Sampler(plan.cone(names), sampler.inputs, sampler.tolerance)
+        repeats = draws.repeats_in(self._runs(sampler, with_intermediates(plan.model, names)))
+        if repeats is None or len(steps) < len(random_steps(plan)):
+            return bool(repeats) or sampled.repeats
+        return repeats
 
     def _sample_reseeded(self, sampler: Sampler, least: int) -> Sampled:
         sampled = sampler.sample(self._runs(sampler), self._budget, least)
@@ -107,13 +121,14 @@ class DrawJudge:
             return sampler.sample(self._runs(sampler), self._budget, least, streams)
         return sampled
 
-    def _runs(self, sampler: Sampler) -> Runs:
+    def _runs(self, sampler: Sampler, marked: Model | None = None) -> Runs:
+        """Of the model, or of a copy in which more values are `marked` as outputs."""
         seeds = np.random.default_rng(sampler.seed)
         while self._seconds < _SECONDS:
             start = time.monotonic()
-            model = self._model
+            model = marked or self._model
             if self._reseeded:
-                model = _with_seeds(sampler.plan.model, self._reseeded, seeds)
+                model = _with_seeds(marked or sampler.plan.model, self._reseeded, seeds)
             try:
                 outputs = self._runtime.run(model, sampler.inputs)
             except (SubjectFailure, SubjectUnsupported):

@@ -116,7 +116,7 @@ class Sampler:
     def __init__(self, plan: Plan, inputs: Mapping[str, Any], tolerance: Tolerance) -> None:
         reached = reached_by_draws(plan)
         self.plan = plan.cone(name for name in plan.outputs if name in reached)
-        self.inputs, self._tolerance = inputs, tolerance
+        self.inputs, self.tolerance = inputs, tolerance
         # The inputs follow from the user's seed, and so do these draws.
         arrays = (x for x in inputs.values() if _is_numeric(x))
         self.seed = zlib.crc32(b"".join(x.flat[:64].tobytes() for x in arrays))
@@ -142,6 +142,14 @@ class Sampler:
         """For each output, a code for its shape and then some of its elements."""
         rows = [self._row(outputs) for outputs in islice(runs, count)]
         return np.reshape(rows, (len(rows), len(self.rounding)))
+
+    def repeats_in(self, subject: Runs) -> bool | None:
+        """Whether an element that should vary is the same in each run. None if they are too few."""
+        if not self.names:
+            return None
+        ours = self.rows(oracle_runs(self.plan, self.inputs, (self.seed, 0)), FEWEST_ROWS)
+        theirs = self.rows(subject, FEWEST_ROWS)
+        return _repeats(ours, theirs) if len(theirs) == FEWEST_ROWS else None
 
     def sample(
         self, subject: Runs, budget: Budget, least: int = 0, streams: Mapping[str, Stream] = {}
@@ -195,7 +203,7 @@ class Sampler:
 
     @cached_property
     def _probes(self) -> list[dict[str, Data]]:
-        oracle, probes = Oracle(self.plan, self.inputs, self._tolerance), []
+        oracle, probes = Oracle(self.plan, self.inputs, self.tolerance), []
         for index in range(_PROBES):
             with drawing((self.seed, 1, index)), suppress(NodeError, LimitError):
                 probes.append(oracle.allowances())
@@ -259,7 +267,7 @@ def _repeats(ours: Data, theirs: Data) -> bool:
     """Whether the subject's runs are all alike, or an element is that should change often."""
     stuck = ((theirs == theirs[0]) | np.isnan(theirs)).all(0)
     changes = (np.abs(np.diff(ours, axis=0)) > 0).mean(0)
-    return bool(stuck.all() or (changes[stuck] > 0.25).any())
+    return bool(stuck.all() or (changes[stuck] > 0.1).any())
 
 
 def _is_numeric(value: Any) -> TypeGuard[Data]:
