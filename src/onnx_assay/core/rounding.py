@@ -45,11 +45,13 @@ class Summed:
 
     Both functions take the primitive's own arguments. `count` is the number of terms. `terms`
     yields them in order, in blocks whose first axis counts terms and whose other axes are the
-    result's. The primitive must be linear in each float operand.
+    result's. The primitive must be linear in each float operand, and its other operands only place
+    the terms. Otherwise `squares` bounds the sum of the squared terms.
     """
 
     count: Callable[..., int]
     terms: Callable[..., Iterator[Data]] | None = None
+    squares: Callable[..., Data] | None = None
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,8 @@ class _Blank(Array):
 def _left_blank(
     primitive: Primitive, operands: Sequence[Array], parameters: Mapping[str, Any]
 ) -> _Blank | None:
-    floats = all(x.dtype.is_float for x in operands)
+    packed = isinstance(primitive.rounding, Summed) and primitive.rounding.squares is not None
+    floats = packed or all(x.dtype.is_float for x in operands)
     if not any(x.data.size > _COMPUTED and (floats or isinstance(x, _Blank)) for x in operands):
         return None
     dtype, shape = cast(Any, primitive.infer(*operands, **parameters))

@@ -65,9 +65,10 @@ def summed(
     assert isinstance(primitive.rounding, Summed)
     count = primitive.rounding.count(*operands, **parameters)
     kind = np.dtype(np.float64) if stage.thorough else y.dtype.storage
-    squares = [np.square(x, dtype=kind) if x.dtype.kind == "f" else x for x in operands]
     size = np.asarray(np.square(y.data, dtype=kind))
-    size += primitive.compute(*squares, **parameters)
+    cast = np.asarray if primitive.rounding.squares else np.square
+    floats = [cast(x, dtype=kind) if x.dtype.kind == "f" else x for x in operands]
+    size += (primitive.rounding.squares or primitive.compute)(*floats, **parameters)
     np.sqrt(size, out=size)
     narrow = tolerance.narrow_accumulator if stage.sums_in_order else None
     each = narrow.roundoff if narrow else tolerance.accumulator_roundoff(y.dtype)

@@ -319,7 +319,8 @@ class NoisyReading(Reading):
         arguments = primitive, arrays, parameters, y, self.tolerance
         error = partial(allowances.summed, *arguments, self.stage)
         narrowest = allowances.narrowest(y.dtype, self.tolerance)
-        if crisp and allowances.is_whole_sum(arrays, count, narrowest):
+        plain = cast(Summed, primitive.rounding).squares is None
+        if crisp and plain and allowances.is_whole_sum(arrays, count, narrowest):
             # Exact in any order, unless a later scale is moved ahead of the sum.
             return self._loosen(y, lanes, error()) if self.stage.loose else lanes, None
         if not self.stage.sums_in_order:

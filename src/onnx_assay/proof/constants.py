@@ -167,6 +167,9 @@ def _own_error(
         relative = rounding.relative
         factor = relative(*arrays, **parameters) if callable(relative) else relative
         return np.nan_to_num(factor * size) + np.minimum(rounding.absolute, 16 * size)
+    if isinstance(rounding, Summed) and rounding.squares:
+        count = rounding.count(*arrays, **parameters)
+        return 2 * np.sqrt(count * rounding.squares(*arrays, **parameters))
     if isinstance(rounding, Summed):
         sizes = [np.abs(x) if x.dtype.kind == "f" else x for x in arrays]
         return 2 * np.asarray(primitive.compute(*sizes, **parameters))

@@ -59,6 +59,7 @@ from onnx_assay.core.primitives.layout import (
     transpose,
     unsqueeze,
 )
+from onnx_assay.core.primitives.packed import dot_packed
 from onnx_assay.core.primitives.products import dot
 from onnx_assay.core.primitives.reductions import (
     argmax,
@@ -116,6 +117,7 @@ __all__ = [
     "cosh",
     "determinant",
     "dot",
+    "dot_packed",
     "draw_normal",
     "draw_uniform",
     "equal",
