@@ -8,7 +8,7 @@ from onnx import AttributeProto
 
 from tests.operators.by_hand import BY_HAND
 from tests.operators.test_machine_learning import SAMPLES
-from tests.operators.test_runtime_operators import FLOAT_SAMPLES, LEVEL_SAMPLES
+from tests.operators.test_runtime_operators import FLOAT_SAMPLES, LEVEL_SAMPLES, SHARING_SAMPLES
 from tests.operators.versions import cases_by_version
 
 
@@ -72,6 +72,6 @@ def seeds():
             found[name].append((case.model, dict(zip(names, case.data_sets[0][0], strict=True))))
     for name, _, sample, *_ in [*BY_HAND, *SAMPLES]:
         found[name].append(sample)
-    for sample in FLOAT_SAMPLES + LEVEL_SAMPLES:
+    for sample in FLOAT_SAMPLES + LEVEL_SAMPLES + SHARING_SAMPLES:
         found[f"ort.{sample.id}"].append(sample.values[0])
     return dict(found)

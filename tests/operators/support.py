@@ -30,6 +30,10 @@ def levels(dtype, *shape, seed=0):
     return np.random.default_rng([seed, *shape]).integers(low, low + 128, shape).astype(dtype)
 
 
+def octets(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).integers(256, size=shape, dtype=np.uint8)
+
+
 def f32(values):
     return np.array(values, np.float32)
 
@@ -80,11 +84,25 @@ def on_rules(model, feeds):
     return list(exact_outputs(plan_of(Model(model)), feeds).values())
 
 
-def on_runtime(model, feeds):
+def on_runtime(model, feeds, shared=None):
+    """`shared` gives, for some outputs, the input whose buffer they are written into."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    if not shared:
+        return session.run(None, feeds)
+    binding = session.io_binding()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feeds.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    for output in model.graph.output:
+        if output.name in shared:
+            binding.bind_ortvalue_output(output.name, values[shared[output.name]])
+        else:
+            binding.bind_output(output.name)
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
 
 
 def assert_close(actual, expected, rtol=1e-4, atol=1e-5):
@@ -124,8 +142,8 @@ def defined_parts(model, feeds):
     ]
 
 
-def assert_agrees_where_defined(model, feeds, **tolerances):
-    results = on_oracle(model, feeds), on_runtime(model, feeds), defined_parts(model, feeds)
+def assert_agrees_where_defined(model, feeds, shared=None, **tolerances):
+    results = on_oracle(model, feeds), on_runtime(model, feeds, shared), defined_parts(model, feeds)
     for ours, theirs, defined in zip(*results, strict=True):
         assert ours.shape == theirs.shape and defined.any()
         assert_close(ours[defined], theirs[defined], **tolerances)

@@ -6,18 +6,19 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+from onnx_assay.core.answers import answering
 from onnx_assay.operators import NodeError
 from tests.operators.support import (
     ORT,
     assert_agrees_where_defined,
     assert_close,
-    defined_parts,
     f32,
     floats,
     i32,
     i64,
     on_oracle,
     on_rules,
+    on_runtime,
     one_node,
 )
 
@@ -211,11 +212,74 @@ def rotary(*inputs, **attributes):
     return one_node("RotaryEmbedding", *inputs, domain=ORT, **attributes)
 
 
-def test_a_cache_wider_than_the_rotation_is_open_only_where_its_two_readings_differ():
-    sample = rotary(floats(1, 2, 16), i64([[0, 3]]), *_TABLES, num_heads=1, rotary_embedding_dim=8)
-    assert_agrees_where_defined(*sample)
-    (defined,) = defined_parts(*sample)
-    assert defined[0, 0].all() and defined[0, 1].tolist() == [False] * 8 + [True] * 8
+def both_answers(sample):
+    with answering() as answers:
+        first = on_oracle(*sample)
+    with answering(list(answers.asked)):
+        return first, on_oracle(*sample)
+
+
+def test_a_cache_wider_than_the_rotation_is_read_by_its_rows_or_as_narrower_ones():
+    inputs, settings = (
+        (floats(1, 2, 16), i64([[1, 3]])),
+        {"num_heads": 1, "rotary_embedding_dim": 8},
+    )
+    wide = rotary(*inputs, *_TABLES, **settings)
+    first, second = both_answers(wide)
+    assert_close(
+        first, on_runtime(*rotary(*inputs, *(x[:, :4].copy() for x in _TABLES), **settings))
+    )
+    assert_close(second, on_runtime(*wide))
+
+
+def test_the_scale_of_a_rotation_is_ignored_or_applied():
+    sample = rotary(_QKV[0], i64([2]), *_TABLES, scale=3.0)
+    first, second = both_answers(sample)
+    assert_close([first, second], [on_runtime(*sample), [3 * first[0]]])
+
+
+def test_a_negative_cap_is_none_or_its_size():
+    plain, capped = (on_oracle(*grouped(3, 0, [3], 3, softcap=cap)) for cap in (0.0, 0.5))
+    assert_close(both_answers(grouped(3, 0, [3], 3, softcap=-0.5)), [plain, capped])
+
+
+def test_with_more_keys_than_queries_either_end_may_line_up():
+    inputs = _QKV[0][:, :2], *_QKV[1:]
+    masks = [i32([np.tri(2, 3, offset)] * 2) for offset in (1, 0)]
+    expected = [on_runtime(*multi_head(*inputs, None, mask)) for mask in masks]
+    assert_close(both_answers(multi_head(*inputs, unidirectional=1)), expected)
+
+
+def sparse(length, ends, total, **settings):
+    starts = i32([[0, 1, 3, 5, 8], [0, 1, 3, 6, 9]])
+    columns = i32([[0, 0, 1, 1, 2, 1, 2, 3, 0], [0, 0, 1, 0, 1, 2, 0, 2, 3]])
+    new = floats(2, length, 64), *(floats(2, length, 32, seed=seed) for seed in (1, 2))
+    pasts = (floats(2, 2, 64, 16, seed=seed) for seed in (3, 4))
+    inputs = (
+        *new,
+        *pasts,
+        starts,
+        columns,
+        i32(total),
+        i32(ends),
+        floats(64, 8),
+        floats(64, 8, seed=1),
+    )
+    settings |= {"num_heads": 4, "kv_num_heads": 2, "sparse_block_size": 16}
+    return one_node("SparseAttention", *inputs, domain=ORT, outputs=3, **settings)
+
+
+@pytest.mark.parametrize("call", [(60, [60, 60], 60), (1, [55, 55], 55), (1, [33, 33], 33)])
+@pytest.mark.parametrize("settings", [{}, {"do_rotary": 1, "rotary_interleaved": 1, "scale": 0.1}])
+def test_attention_over_some_blocks(call, settings):
+    assert_agrees_where_defined(*sparse(*call, **settings), shared={"y1": "x3", "y2": "x4"})
+
+
+def test_each_sample_attends_over_its_own_blocks():
+    """ONNX Runtime 1.32 is wrong for a sample that is shorter than the longest."""
+    (y, *_), shared = on_oracle(*sparse(1, [55, 33], 55)), {"y1": "x3", "y2": "x4"}
+    for sample, end in enumerate([55, 33]):
+        assert_close(y[sample], on_runtime(*sparse(1, [end, end], end), shared)[0][sample])
 
 
 @pytest.mark.parametrize(("layout", "interleaved", "size"), list(product([0, 1], [0, 1], [16, 20])))

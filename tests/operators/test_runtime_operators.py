@@ -20,6 +20,9 @@ from tests.operators.support import (
     on_runtime,
     one_node,
 )
+from tests.operators.test_attention import sparse
+from tests.operators.test_experts import plain, quantised
+from tests.operators.test_hybrid_layers import convolution, linear
 
 U8, I8 = np.uint8, np.int8
 _X, _IMAGE, _FILTERS = floats(2, 3, 16), floats(1, 2, 5, 5), floats(3, 2, 3, 3)
@@ -172,6 +175,14 @@ FLOAT_SAMPLES = [
         mrope_section=[4, 2, 2],
         num_heads=1,
     ),
+    _node("GatedAdd", *_QKV[:2], floats(2, 3, 1)),
+    _node("GatedRMSNorm", _X, floats(4), _QKV[1], epsilon=0.1),
+    _node("GatedRMSNorm", _X, floats(16), _QKV[1], activation="sigmoid"),
+    _node("LinearAttentionGate", _X, *_ROW[:2], _QKV[1], outputs=2),
+    pytest.param(convolution(floats(2, 6, 3)), id="CausalConvWithState"),
+    pytest.param(linear(), id="LinearAttention"),
+    pytest.param(plain(k=2), id="MoE"),
+    pytest.param(quantised(normalize_routing_weights=1), id="QMoE"),
     _grouped(3, 0, [2, 2], 3),
     _grouped(5, 0, [4, 4], 5, local_window_size=2, softcap=2.0),
     _grouped(1, 4, [4, 4], 5, *_ANGLES, do_rotary=1),
@@ -291,6 +302,8 @@ LEVEL_SAMPLES = [
     ),
     _node("NhwcMaxPool", _BYTES, kernel_shape=[2, 2]),
 ]
+# Its kernel needs past and present in one buffer, so another test compares them.
+SHARING_SAMPLES = [pytest.param(sparse(1, [5, 3], 5), id="SparseAttention")]
 EIGHT_BIT_SAMPLES = [
     _node(
         "DynamicQuantizeLSTM",
@@ -334,7 +347,8 @@ def test_the_norms_that_it_saves_in_old_opsets_agree(op):
 
 
 def test_every_rule_has_a_sample():
-    sampled = {sample.id for sample in FLOAT_SAMPLES + LEVEL_SAMPLES + EIGHT_BIT_SAMPLES}
+    samples = FLOAT_SAMPLES + LEVEL_SAMPLES + SHARING_SAMPLES + EIGHT_BIT_SAMPLES
+    sampled = {sample.id for sample in samples}
     assert {name for domain, name in RULES if domain == ORT} == sampled
 
 

@@ -7,6 +7,7 @@ from typing import cast
 
 from onnx_assay.core.dtypes import BOOL, DType
 from onnx_assay.core.primitives import (
+    Question,
     concat,
     constant,
     convert,
@@ -17,6 +18,7 @@ from onnx_assay.core.primitives import (
     reduce_max,
     require,
     reshape,
+    second_answer,
     select,
     sqrt,
     tanh,
@@ -45,6 +47,8 @@ from onnx_assay.operators.rules.activations import softmax
 from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.products import swap_last
 from onnx_assay.operators.rules.slicing import pad_or_crop
+
+_NEGATIVE_CAP = Question("a negative `softcap`", "it is no cap", "it caps, as the formula has it")
 
 
 def split_heads(x: Tensor, heads: int | None) -> Tensor:
@@ -84,11 +88,7 @@ def attended(shares: Tensor, v: Tensor, dtype: DType) -> Tensor:
 
 
 def soft_capped(scores: Tensor, cap: float) -> Tensor:
-    if not cap:
-        return scores
-    capped = tanh(scores / cap) * cap
-    # The formula holds for a negative cap too, and kernels take that for no cap.
-    return capped if cap > 0 else unspecified(capped, constant(True, BOOL))
+    return tanh(scores / cap) * cap if cap > 0 or second_answer(_NEGATIVE_CAP, cap < 0) else scores
 
 
 def barrier(allowed: Tensor, dtype: DType) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 from onnx_assay.core.dtypes import BOOL, INT64
 from onnx_assay.core.primitives import (
+    Question,
     broadcast_to,
     concat,
     constant,
@@ -13,6 +14,7 @@ from onnx_assay.core.primitives import (
     iota,
     require,
     reshape,
+    second_answer,
     select,
     slice_axis,
     stack,
@@ -49,6 +51,12 @@ from onnx_assay.operators.rules.ort_fused import ORT
 from onnx_assay.operators.rules.products import biased, matmul
 from onnx_assay.operators.rules.rotary import rotated_from
 from onnx_assay.operators.rules.slicing import split_into
+
+_UNEVEN = Question(
+    "which keys come before a query under `unidirectional`, where their numbers differ",
+    "the last query lies at the last key",
+    "the first query lies at the first new key",
+)
 
 
 def require_bias(bias: Tensor, batch: Size, heads: Size, queries: Size, keys: Size) -> None:
@@ -112,11 +120,11 @@ def _masked_attention(
         kept = _kept_keys(mask, batch, queries, keys)
         scores = scores + select(kept, constant(0, q.dtype), max(mask_filter_value, q.dtype.lowest))
     if unidirectional:
-        seen = iota(keys) <= unsqueeze(iota(queries), 1) + number(keys - queries)
-        scores = select(seen, scores, -math.inf)
-        if not known(earlier + queries == keys) and queries > 1 and earlier + queries != keys:
-            # With other keys than queries, the text does not say which of them come before.
-            scores = unspecified(scores, constant(True, BOOL))
+        uneven = (queries > 1) & (earlier + queries != keys)
+        offset = earlier if second_answer(_UNEVEN, uneven) else keys - queries
+        scores = select(
+            iota(keys) <= unsqueeze(iota(queries), 1) + number(offset), scores, -math.inf
+        )
     return merge_heads(attended(softmax(scores, axis=3), v, q.dtype)), scores
 
 

@@ -67,7 +67,7 @@ class Chunk:
         return self.first_query + unsqueeze(iota(length), 1)
 
 
-def _by_sample(counts: Tensor, name: str, batch: Size, limit: Size) -> Tensor:
+def by_sample(counts: Tensor, name: str, batch: Size, limit: Size) -> Tensor:
     require_shape(flat(counts), name, batch)
     return along(bounded(flat(counts), limit), 0, 4)
 
@@ -106,7 +106,7 @@ def turned(
     return rotated(x, take(cosines, positions, 0), take(sines, positions, 0), interleaved)
 
 
-def _positions(chunk: Chunk, given: Tensor | None, length: Size, *, padded: bool) -> Tensor:
+def positions_of(chunk: Chunk, given: Tensor | None, length: Size, *, padded: bool) -> Tensor:
     """For the rotation of each query, as [batch, length]."""
     places = chunk.places(length)
     if given is None:
@@ -210,7 +210,7 @@ def group_query_attention(
             f"total_sequence_length, {total}, must be {held} + {added}, or fit in a shared buffer",
         )
     capacity = held if sliding_window_cache else larger(total, held)
-    end = _by_sample(last_keys, "seqlens_k", batch, total - 1) + 1
+    end = by_sample(last_keys, "seqlens_k", batch, total - 1) + 1
     if query_lengths is None:
         chunk = chunk_of(q, k, end, total)
     else:
@@ -219,7 +219,7 @@ def group_query_attention(
             "query_seqlens needs causal attention, a past, and a key for each query",
         )
         require(bool(sliding_window_cache) or total >= length, "total_sequence_length is too small")
-        start = end - _by_sample(query_lengths, "query_seqlens", batch, length)
+        start = end - by_sample(query_lengths, "query_seqlens", batch, length)
         start = bounded(start, total if sliding_window_cache else smaller(held, capacity - length))
         chunk = Chunk(total, end, start, start)
 
@@ -227,10 +227,9 @@ def group_query_attention(
         q = _normalised(q, q_norm, qk_norm_epsilon if q_norm_epsilon is None else q_norm_epsilon)
         k = _normalised(k, k_norm, qk_norm_epsilon if k_norm_epsilon is None else k_norm_epsilon)
     if cosines is not None and sines is not None:
-        require_tables(cosines, sines)
-        require(cosines.shape[0] >= total, f"cos_cache, {cosines}, must cover {total} positions")
+        require_tables(cosines, sines, total)
     if do_rotary:
-        turns = _positions(chunk, positions, length, padded=query_lengths is not None)
+        turns = positions_of(chunk, positions, length, padded=query_lengths is not None)
         q = turned(q, (cosines, sines), turns, rotary_interleaved)
         k = turned(k, (cosines, sines), slice_axis(turns, 1, 0, added), rotary_interleaved)
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from onnx_assay.core.dtypes import FLOAT32, INT64
 from onnx_assay.core.primitives import (
+    Question,
     concat,
     constant,
     convert,
     cos,
-    equal,
     inexact,
     iota,
     move_axis,
     power,
     require,
     reshape,
+    second_answer,
     sin,
     slice_axis,
     stack,
@@ -39,6 +40,17 @@ from onnx_assay.operators.registry import operator
 from onnx_assay.operators.rules.attention import merge_heads, split_heads
 from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.ort_fused import ORT
+
+_WIDE_CACHE = Question(
+    "a rotary cache that is wider than the rotated part of a head",
+    "each position reads the start of its row",
+    "it is read as rows of the rotated width",
+)
+_SCALE = Question(
+    "the `scale` of ONNX Runtime's RotaryEmbedding",
+    "it has no effect",
+    "it scales the rotated part",
+)
 
 
 def rotated(x: Tensor, cosines: Tensor, sines: Tensor, interleaved: int) -> Tensor:
@@ -66,9 +78,10 @@ def rotated_from(x: Tensor, first: Size, width: Size) -> Tensor:
     return rotated(x, convert(cos(angles), x.dtype), convert(sin(angles), x.dtype), 0)
 
 
-def require_tables(cosines: Tensor, sines: Tensor) -> None:
+def require_tables(cosines: Tensor, sines: Tensor, positions: Size = 0) -> None:
     require_rank(cosines, "cos_cache", 2)
     require_shape(sines, "sin_cache", *cosines.shape)
+    require(cosines.shape[0] >= positions, lambda: f"{cosines} must cover {positions} positions")
 
 
 def _pairs(heads: Tensor, rotary_embedding_dim: int) -> Size:
@@ -136,19 +149,17 @@ def _rotated_by_tables(
     )
     positions = bounded(positions, rows - 1)
 
-    def looked_up(table: Tensor, stride: Size) -> Tensor:
-        if streams is None and known(stride == half) and known(columns == half):
+    stride = (
+        half if rotary_embedding_dim and second_answer(_WIDE_CACHE, columns != half) else columns
+    )
+
+    def looked_up(table: Tensor) -> Tensor:
+        if streams is None and (not rotary_embedding_dim or known(columns == half)):
             return take(table, positions, 0)
         each = unsqueeze(positions, 2) if streams is None else take(positions, streams, 2)
         return take(flat(table), each * number(stride) + iota(half), 0)
 
-    angles = [looked_up(table, columns) for table in (cosines, sines)]
-    if not known(columns == half):
-        # The text allows a cache that is wider than the rotation, and does not say how it is read:
-        # as the start of each row, or as rows of the rotated width, which ONNX Runtime does.
-        others = [looked_up(table, half) for table in (cosines, sines)]
-        angles = [unspecified(a, ~equal(a, b)) for a, b in zip(angles, others, strict=True)]
-    y = rotated(heads, angles[0], angles[1], interleaved)
+    y = rotated(heads, looked_up(cosines), looked_up(sines), interleaved)
     return merge_heads(y) if x.rank == 3 else y
 
 
@@ -162,7 +173,8 @@ def rotary_by_positions(
     scale: float = 1.0,
     **options: int,
 ) -> Tensor:
-    handled("scale", scale, 1.0)  # The text does not say what it scales.
+    if second_answer(_SCALE, scale != 1):
+        cosines, sines = cosines * scale, sines * scale
     require_rank(x, "the input", 3, 4)
     if positions.rank < 2:
         positions = unsqueeze(scalar(positions, "position_ids") + iota(x.shape[-2]), 0)

@@ -15,6 +15,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import known, product
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.operators.meanings import Cache
 from onnx_assay.operators.operands import (
     handled,
     is_named,
@@ -37,7 +38,7 @@ def causal_conv(
     x: Tensor,
     w: Tensor,
     bias: Tensor | None = None,
-    past: Tensor | None = None,
+    past: Cache | None = None,
     *,
     activation: str,
     dilation: int = 1,
@@ -65,7 +66,7 @@ def linear_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    past: Tensor | None = None,
+    past: Cache | None = None,
     decay: Tensor | None = None,
     beta: Tensor | None = None,
     *,
