@@ -28,7 +28,13 @@ _WINDOWED = {"sliding_window": 24, "layer_types": ["sliding_attention", "full_at
 _EXPERTS = {
     "num_local_experts": 4,
     "num_experts_per_tok": 2,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 10000.0},
+    "rope_parameters": {
+        "rope_type": "yarn",
+        "factor": 4.0,
+        "beta_fast": 4.0,
+        "beta_slow": 1.0,
+        "original_max_position_embeddings": 64,
+    },
 }
 _CONFIGS = {
     "llama": ("llama", _TINY),
