@@ -1,7 +1,9 @@
 """Transforming a model without its guilty passes, and writing only what is verified."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -19,10 +21,11 @@ from onnx_assay.checks.settings import (
     tolerance_of,
 )
 from onnx_assay.core.errors import OptionError
+from onnx_assay.diagnosis.passes import fewest
 from onnx_assay.models import Source
 from onnx_assay.models.reading import file_format
 from onnx_assay.subjects import Chain, Handle, TransformHandle, resolve
-from onnx_assay.trials import Examiner, Subject
+from onnx_assay.trials import Examiner, Outcome, Status, Subject
 
 
 def apply(
@@ -37,7 +40,8 @@ def apply(
 ) -> Report:
     """Write the transform's result to `output` if it is proved, or seen, to mean the same.
 
-    Passes that are found guilty are left out, and named in the result. If the report is not `ok`,
+    Passes that are found guilty, or that make a change which no input reaches, are left out,
+    and named in the result. If the report is not `ok`,
     nothing was written.
     """
     refuse_unknown(settings)
@@ -54,14 +58,19 @@ def apply(
     cured: list[Result] = []
     try:
         # This ends, because each round turns off a pass that was on.
-        while (outcome := examiner.examine(subject)).is_defect:
-            found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
-            result = subject_result(subject, outcome, found, model=loaded)
+        while (outcome := examiner.examine(subject)).is_defect or outcome.has_unreached_change:
+            if outcome.is_defect:
+                found = diagnosis.diagnose(outcome, tolerance, trials=supply, progress=progress)
+                result = subject_result(subject, outcome, found, model=loaded)
+            else:
+                passes = _behind_unreached(examiner, subject, outcome)
+                if not passes:
+                    break
+                result = replace(subject_result(subject, outcome), passes=passes)
             if not result.passes:
                 return Report((_refused(result, "no choice of passes cures it", cured),), *facts)
             cured.append(result)
-            links = [x.without(result.passes) if x is outcome.link else x for x in _links(subject)]
-            subject = resolve(links, warm=False)
+            subject = _without(subject, outcome, result.passes)
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(cured), *facts, interrupted=True)) from None
     result = with_drift(subject_result(subject, outcome), outcome, supply, min_snr, progress)
@@ -78,6 +87,29 @@ def apply(
         written=os.fspath(output),
     )
     return Report((result,), *facts)
+
+
+def _without(subject: Subject, outcome: Outcome, passes: Sequence[str]) -> Subject:
+    links = [x.without(passes) if x is outcome.link else x for x in _links(subject)]
+    return resolve(links, warm=False)
+
+
+def _behind_unreached(examiner: Examiner, subject: Subject, outcome: Outcome) -> tuple[str, ...]:
+    """The fewest passes without which the changes that no input reached are not made."""
+    assert outcome.link is not None and outcome.model is not None
+    unreached = {x.text for x in outcome.changes if x.status is Status.UNREACHED}
+
+    @cache
+    def cures(off: tuple[str, ...]) -> bool:
+        found = examiner.examine(_without(subject, outcome, off))
+        left = {x.text for x in found.changes if x.status is not Status.HARMLESS}
+        return found.verdict in ("proved", "same") or (
+            found.has_unreached_change and left < unreached
+        )
+
+    fired = (outcome.link.fired(outcome.model) or ())[::-1]
+    order = [*fired, *(name for name in outcome.link.passes if name not in fired)]
+    return tuple(fewest(order, lambda off: cures(tuple(off)), len(fired))) if order else ()
 
 
 def _links(subject: Subject) -> tuple[Handle, ...]:

@@ -46,6 +46,16 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Change:
+    """Something in which two models differ, and that no proof covers."""
+
+    text: str
+    status: str
+    """`shown` by an input, `harmless`, or `unreached` by any."""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
 class Result:
     subject: str
     verdict: str
@@ -84,6 +94,9 @@ class Result:
 
     drift: Drift | None = None
     """Only where the second model was made less precise on purpose."""
+    changes: tuple[Change, ...] = ()
+    covered: str | None = None
+    """What the trials covered: the sizes on each dynamic axis, and which values were judged."""
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:

@@ -6,13 +6,15 @@ from dataclasses import asdict, replace
 from onnx import GraphProto, NodeProto
 
 from onnx_assay.checks.evidence import Evidence, evidence_of
-from onnx_assay.checks.report import Difference, Node, Result
+from onnx_assay.checks.report import Change, Difference, Node, Result
 from onnx_assay.diagnosis import Diagnosis, model_text
 from onnx_assay.models import Model, node_label, origin, subgraphs
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Fault
 from onnx_assay.subjects import Chain
-from onnx_assay.trials import Outcome, Subject
+from onnx_assay.trials import Outcome, Status, Subject
+
+_MOST_IN_DIFF = 50
 
 
 def subject_result(
@@ -81,6 +83,7 @@ def result_of(
 ) -> Result:
     """`own` are the guilty nodes of `outcome.model`, if they are known better than it has them."""
     proof = outcome.proof
+    nodes = nodes or _changed_nodes(outcome)
     return Result(
         subject,
         outcome.verdict,
@@ -92,12 +95,28 @@ def result_of(
         tried=outcome.tried,
         resolution=outcome.resolution,
         domain=proof.domain if proof and outcome.verdict == "proved" else None,
-        diff=tuple(change.text for change in proof.diff) if proof else (),
+        diff=tuple(change.text for change in proof.diff[:_MOST_IN_DIFF]) if proof else (),
         inputs=outcome.trial.label if outcome.trial and outcome.is_defect else None,
         output=_difference(outcome.output),
         first=_difference(outcome.first),
         evidence=_evidence(outcome, own),
+        changes=tuple(Change(x.text, x.status.value, x.reason) for x in outcome.changes),
+        covered=outcome.covered or None,
     )
+
+
+def _changed_nodes(outcome: Outcome) -> tuple[Node, ...]:
+    """Those of the first change that stands in the way of a pass."""
+    diff = outcome.proof.diff if outcome.proof and outcome.verdict not in ("same", "proved") else ()
+    wanted = Status.SHOWN if outcome.is_defect else Status.UNREACHED
+    texts = [x.text for x in outcome.changes if x.status is wanted]
+    for change in sorted(diff, key=lambda change: change.text not in texts)[:1]:
+        steps = (change.after, outcome.result), (change.before, outcome.model)
+        for nodes, model in steps if outcome.link is None else steps[::-1]:
+            working = [node for node in nodes if node.op_type != "Constant"] or nodes
+            if found := nodes_of(working, model):
+                return found
+    return ()
 
 
 def _evidence(outcome: Outcome, own: tuple[Node, ...]) -> Evidence | None:

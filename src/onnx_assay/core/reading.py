@@ -72,6 +72,9 @@ class Reading:
     def bounded(self, tensor: Tensor, bounds: Bounds) -> Tensor:
         return tensor
 
+    def revealing(self, tensor: Tensor, rows: Callable[[], list[Data]]) -> None:
+        pass
+
     def second_answer(self, question: Question) -> bool:
         return ask(question)
 
@@ -185,6 +188,11 @@ def inexact(tensor: Tensor, *, relative: Allowance = 0, absolute: Allowance = 0)
 def bounded(tensor: Tensor, low: float = -math.inf, high: float = math.inf) -> Tensor:
     """State the function's range, which holds however inexact it is. It is a rule's last step."""
     return _current.get().bounded(tensor, (low, high))
+
+
+def revealing(tensor: Tensor, rows: Callable[[], list[Data]]) -> None:
+    """Name matrices whose rows, as values of this one, take the node through all its choices."""
+    _current.get().revealing(tensor, rows)
 
 
 def second_answer(question: Question, matters: Truth = True) -> bool:

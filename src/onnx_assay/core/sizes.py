@@ -5,7 +5,8 @@ condition that cannot be decided raises `Undecided`, and the node then does not 
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from typing import TypeAlias
 
 
@@ -123,6 +124,9 @@ Size: TypeAlias = int | Symbolic
 Shape: TypeAlias = tuple[Size, ...]
 Truth: TypeAlias = bool | Condition
 
+size_watcher: ContextVar[Callable[[int, int], None] | None] = ContextVar("watcher", default=None)
+"""Is told of each two numbers of which a rule takes the smaller or the larger."""
+
 
 def negated(condition: Truth) -> Truth:
     return condition.negated() if isinstance(condition, Condition) else not condition
@@ -153,13 +157,19 @@ def pick(condition: Truth, then: Size, otherwise: Size) -> Size:
 def smaller(a: Size, b: Size) -> Size:
     if isinstance(a, Symbolic):
         return a.smaller(b)
-    return b.smaller(a) if isinstance(b, Symbolic) else min(a, b)
+    return b.smaller(a) if isinstance(b, Symbolic) else min(_watched(a, b))
 
 
 def larger(a: Size, b: Size) -> Size:
     if isinstance(a, Symbolic):
         return a.larger(b)
-    return b.larger(a) if isinstance(b, Symbolic) else max(a, b)
+    return b.larger(a) if isinstance(b, Symbolic) else max(_watched(a, b))
+
+
+def _watched(a: int, b: int) -> tuple[int, int]:
+    if watcher := size_watcher.get():
+        watcher(a, b)
+    return a, b
 
 
 def clamp(size: Size, low: Size, high: Size) -> Size:

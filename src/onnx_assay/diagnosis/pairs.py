@@ -8,12 +8,11 @@ from onnx_assay.diagnosis.defects import is_same_defect
 from onnx_assay.diagnosis.diagnosing import Diagnosis, Example
 from onnx_assay.diagnosis.passes import STRICT, trial_of
 from onnx_assay.diagnosis.specimens import NoCut, Specimen
-from onnx_assay.inputs import Trial
+from onnx_assay.inputs import Trial, fitted
 from onnx_assay.models import validate
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Tolerance
 from onnx_assay.trials import Examiner, Outcome
-from onnx_assay.trials.narrowing import fitted
 
 
 def diagnose_pair(

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from onnx_assay.core.errors import AssayError
 from onnx_assay.diagnosis.defects import Bench, OutOfSteps, is_cured, is_same_defect, needs_inside
-from onnx_assay.inputs import Supply, Trial
+from onnx_assay.inputs import Supply, Trial, fitted
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Tolerance
 from onnx_assay.trials import Outcome
-from onnx_assay.trials.narrowing import fitted
 
 STEPS = 400
 STRICT = Tolerance()
@@ -77,7 +76,7 @@ def search(outcome: Outcome, trial: Trial | None, bench: Bench) -> Cure:
         # Of two passes that each cure, the earlier one has usually only prepared the ground.
         fired = (bench.link.fired(model) or ())[::-1]
         order = [*fired, *(name for name in every if name not in fired)]
-        passes = _fewest(order, cures, len(fired))
+        passes = fewest(order, cures, len(fired))
     except OutOfSteps:
         cured = [off for off, found in seen.items() if is_cured(found)]
         if not cured:
@@ -88,7 +87,7 @@ def search(outcome: Outcome, trial: Trial | None, bench: Bench) -> Cure:
     )
 
 
-def _fewest(order: list[str], cures: Callable[[Sequence[str]], bool], fired: int) -> list[str]:
+def fewest(order: list[str], cures: Callable[[Sequence[str]], bool], fired: int) -> list[str]:
     """Earlier passes are preferred: tools list their narrow rules before whole stages."""
 
     def single(names: Iterable[str]) -> list[str]:

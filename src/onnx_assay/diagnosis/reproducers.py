@@ -19,6 +19,7 @@ from onnx_assay.diagnosis.allowances import outputs_and_allowances
 from onnx_assay.diagnosis.diagnosing import Diagnosis, Example
 from onnx_assay.diagnosis.witnesses import Witness, find_witness
 from onnx_assay.diagnosis.writeup import bug_report, model_text
+from onnx_assay.inputs import fitted
 from onnx_assay.models import Model, staged
 from onnx_assay.models.graphs import all_tensors
 from onnx_assay.models.tensors import stored_bytes
@@ -27,7 +28,6 @@ from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Fault, run_as_declared
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported, TransformHandle
 from onnx_assay.subjects.links import Remote
-from onnx_assay.trials.narrowing import fitted
 
 FORMAT = 1
 _LARGEST = 2**30  # Bytes of weights.

@@ -12,10 +12,10 @@ from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.tensor import Array
 from onnx_assay.drift.figures import Hazard, Sums
 from onnx_assay.drift.pairing import Pairing, walked
+from onnx_assay.inputs import fitted
 from onnx_assay.operators import NodeError
 from onnx_assay.oracle import feeds_of
 from onnx_assay.oracle.scoring import root_mean_square
-from onnx_assay.trials.narrowing import fitted
 
 _NEGLIGIBLE = 1e-12  # A relative noise that float32's own rounding makes.
 _OFTEN = 0.01  # Of a tensor's elements, before a clipping is worth naming.

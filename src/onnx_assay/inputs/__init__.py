@@ -2,11 +2,28 @@
 
 `roles` reads off the graph what each input is for. `recipes` and `making` give values, `probing`
 tries them on the oracle, and `sizing` and `fitting` change them until they are valid. `searching`
-chooses the trials, with `branches`, and `supply` hands them out.
+chooses the trials, and `supply` hands them out. `aiming` adds trials at the `thresholds` that the
+recipes left uncrossed, by changing sizes (`lengths`), values (`moves`) or whole samples (`rows`).
 """
 
-from onnx_assay.inputs.searching import Trial
+from onnx_assay.inputs.aiming import Aim, Obstacle
+from onnx_assay.inputs.local import LocalSearch
+from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.supply import Supply
+from onnx_assay.inputs.thresholds import Kind
+from onnx_assay.inputs.trial import Trial, fitted, largest_float
 from onnx_assay.inputs.wishes import Wishes
 
-__all__ = ["Supply", "Trial", "Wishes"]
+__all__ = [
+    "Aim",
+    "Kind",
+    "LocalSearch",
+    "Obstacle",
+    "Probe",
+    "Supply",
+    "Trial",
+    "Wishes",
+    "fitted",
+    "largest_float",
+    "probe",
+]

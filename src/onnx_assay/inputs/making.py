@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnx_assay.core.dtypes import STRING
-from onnx_assay.core.errors import InputError, OptionError
+from onnx_assay.core.dtypes import BOOL, STRING, DType
+from onnx_assay.core.errors import InputError, OptionError, Violation
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitives.indexing import IndexViolation
 from onnx_assay.inputs.categories import categorised
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Order, Recipe, Tame, tensor
 from onnx_assay.inputs.roles import Flow, Role
+from onnx_assay.inputs.texts import texts
 from onnx_assay.inputs.wishes import Sizes, Slot, Wishes
 from onnx_assay.models import conform_element, element_type
 from onnx_assay.operators import NodeError
 
+_MATCHES = 64  # Strings for each pattern.
 _PAST_ANY_TABLE = 2**31 - 2**16
 
 
@@ -42,6 +44,8 @@ class Maker:
             slot.name: Order(flow.use_of(slot), range=wishes.ranges.get(slot.name))
             for slot in slots
         }
+        self.keeps_declared_sizes = False
+        """Whether an axis of an output must have the size of its namesake among the inputs."""
         self._fills = {}
         for slot in slots:
             if slot.name in wishes.values:
@@ -51,10 +55,57 @@ class Maker:
                 except InputError as error:
                     raise OptionError(f"--value: {error}") from None
 
+    @property
+    def filled(self) -> set[str]:
+        """The inputs that the user has filled with one value."""
+        return set(self._fills)
+
     def free(self) -> list[Slot]:
         """The inputs whose values are ours to choose."""
         settled = {*self._fills, *self._wishes.ranges}
         return [slot for slot in self.slots if slot.name not in settled]
+
+    def bounds(self, inputs: Mapping[str, Any]) -> dict[str, tuple[float, float]]:
+        """The least and the greatest value of each input whose numbers may be aimed."""
+        bounds = {}
+        for slot in self.slots:
+            order, dtype = self.orders[slot.name], slot.dtype
+            numeric = dtype.is_continuous or dtype.is_integer or dtype is BOOL
+            if (
+                slot.name in self._fills
+                or not numeric
+                or (order.use.role is Role.MASK and not order.range)
+            ):
+                continue
+            if isinstance(value := inputs[slot.name], np.ndarray) and value.size:
+                low, high = max(dtype.lowest, -(2**53)), min(dtype.highest, 2**53)
+                if dtype.is_float:
+                    low, high = dtype.lowest, dtype.highest
+                if given := order.range or order.use.bounds:
+                    low, high = (
+                        max(low, _above(given[0], dtype)),
+                        min(high, _below(given[1], dtype)),
+                    )
+                bounds[slot.name] = low, high
+        return bounds
+
+    def keys(self, flow: Flow, inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """For each input that is looked up or matched, all that the models of `flow` look for."""
+        found: dict[str, list[Any]] = {}
+        for slot in self.free():
+            use = flow.use_of(slot)
+            if not isinstance(inputs[slot.name], np.ndarray):
+                continue
+            if slot.dtype is STRING:
+                count = len(use.landmarks) + _MATCHES * len(use.patterns)
+                marks = [x for x in use.landmarks if isinstance(x, str)]
+                keys: list[Any] = [*marks, *texts(use, count, self._rng(slot, Draft({})))]
+            else:
+                numbers = (x for x in use.keys if not isinstance(x, str))
+                keys = [x for x in numbers if slot.dtype.lowest <= x <= slot.dtype.highest]
+            if keys:
+                found[slot.name] = list(dict.fromkeys(keys))
+        return found
 
     def make(self, draft: Draft) -> dict[str, Any]:
         shapes = {slot.name: slot.shape(draft.sizes) for slot in self.slots}
@@ -107,7 +158,21 @@ class Maker:
         return tensor(slot.dtype, shape, order, draft.recipe, draft.tame, rng)
 
     def sketch(self, draft: Draft) -> Probe:
-        return probe(self.flow.plan, self.make(draft), sketch=True)
+        found = probe(self.flow.plan, self.make(draft), sketch=True)
+        return self.contradiction(draft, found) or found
+
+    def contradiction(self, draft: Draft, found: Probe) -> Probe | None:
+        """The probe as a refusal, if an output is not of the size that the model declares."""
+        plan = self.flow.plan
+        for declared in plan.graph.output if self.keeps_declared_sizes else ():
+            dims, name = declared.type.tensor_type.shape.dim, declared.name
+            for dim, size in zip(dims, found.shapes.get(name, ()), strict=False):
+                wanted = draft.sizes.get(dim.dim_param, size)
+                if wanted != size and name in plan.producers:
+                    violation = Violation(f"{dim.dim_param} is {wanted}, and {size} in {name!r}")
+                    error = NodeError(plan.producers[name], violation)
+                    return replace(found, error=error, operands=((size,), (wanted,)))
+        return None
 
     def bound_indices(self, draft: Draft) -> None:
         """Find the table that each integer input indexes, by asking for a row past its end.
@@ -141,3 +206,23 @@ class Maker:
         error = self.sketch(replace(draft, fills={slot.name: index})).error
         violation = error.violation if isinstance(error, NodeError) else None
         return violation.size if isinstance(violation, IndexViolation) else None
+
+
+def _above(bound: float, dtype: DType) -> float:
+    """The least value of the type that is not under the bound."""
+    if not dtype.is_float:
+        return float(np.ceil(bound))
+    held = np.array(max(bound, dtype.lowest), dtype.numpy)
+    return float(
+        held if float(held) >= bound else np.nextafter(held, np.array(np.inf, dtype.numpy))
+    )
+
+
+def _below(bound: float, dtype: DType) -> float:
+    """The greatest value of the type that is under the bound."""
+    if not dtype.is_float:
+        return float(np.ceil(bound)) - 1
+    held = np.array(min(bound, dtype.highest), dtype.numpy)
+    return float(
+        held if float(held) < bound else np.nextafter(held, np.array(-np.inf, dtype.numpy))
+    )

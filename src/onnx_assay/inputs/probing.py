@@ -1,21 +1,24 @@
 """Trying inputs on the oracle before any subject sees them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from onnx_assay.core.dtypes import BOOL
+from onnx_assay.core.dtypes import BOOL, Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Reading, compute
-from onnx_assay.core.rounding import Summed
+from onnx_assay.core.reading import Branch, Reading, compute
+from onnx_assay.core.rounding import Summed, Unordered
+from onnx_assay.core.sizes import size_watcher
 from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.inputs.thresholds import Recorder, Span, Tables, Threshold
 from onnx_assay.operators import NodeError, Plan, Scope, Step
-from onnx_assay.oracle import TolerantWalk, feeds_of, open_elements
+from onnx_assay.oracle import UNKNOWN, TolerantWalk, feeds_of, open_elements
 
 _COMPUTED = 2048  # Elements. A sketch leaves larger float tensors blank.
 _COMPUTED_INTEGERS = 2**16  # The same for those that mix blanks with integers.
@@ -37,6 +40,19 @@ class Probe:
     empty: bool = False
     largest: int = 0
     """The elements of the largest tensor that was computed."""
+    outputs: Mapping[str, Data] = field(default_factory=dict)
+    """Those that are tensors. A sketch keeps none."""
+    work_by_step: Mapping[Step, int] = field(default_factory=dict)
+    spans: Mapping[Threshold, Span] = field(default_factory=dict)
+    margins: Mapping[Threshold, Data] = field(default_factory=dict)
+    tables: Mapping[Step, Tables] = field(default_factory=dict)
+    rule_rows: Mapping[Threshold, tuple[Data, Any]] = field(default_factory=dict)
+    unordered: bool = False
+    """The standard leaves the order of some elements open."""
+    seeks_specials: bool = False
+    """A node tests for NaN or infinity."""
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Of the outputs."""
 
     @property
     def flaws(self) -> tuple[bool, ...]:
@@ -47,26 +63,55 @@ class Probe:
 Inputs: TypeAlias = Mapping[str, Any]
 
 
-def probe(plan: Plan, inputs: Inputs, *, sketch: bool = False, most: float = math.inf) -> Probe:
+def probe(
+    plan: Plan,
+    inputs: Inputs,
+    *,
+    sketch: bool = False,
+    most: float = math.inf,
+    recorder: Recorder | None = None,
+    goes_on: bool = False,
+) -> Probe:
     """A sketch costs little at any size, and is right about shapes and indices but not values.
 
-    The walk ends with a LimitError once its work is past `most`.
+    The walk ends with a LimitError once its work is past `most`. With `goes_on`, it passes over a
+    node that refuses its inputs, and over all that follows from it.
     """
-    reading = _Counting(sketch, most)
-    walk, error, outputs = _ProbingWalk(reading), None, []
+    recorder = recorder or Recorder()
+    reading = _Counting(sketch, most, recorder)
+    walk, error, outputs = _ProbingWalk(reading, goes_on), None, {}
+    token = size_watcher.set(recorder.sizes)
     try:
-        outputs = [
-            x for x in walk.run(plan, feeds_of(plan, inputs)).values() if isinstance(x, Array)
-        ]
+        values = walk.run(plan, feeds_of(plan, inputs))
+        outputs = {name: x for name, x in values.items() if isinstance(x, Array)}
     except (NodeError, LimitError) as failure:
         error = failure.with_traceback(None)
+    finally:
+        size_watcher.reset(token)
     with np.errstate(all="ignore"):
         finite = sketch or all(
-            np.isfinite(x.declared()).all() for x in outputs if x.dtype.is_continuous
+            np.isfinite(x.declared()).all() for x in outputs.values() if x.dtype.is_continuous
         )
-    empty = any(not x.data.size for x in outputs)
-    facts = reading.work, reading.left_open, finite, empty, reading.largest
-    return Probe(error, walk.progress, walk.operands, frozenset(walk.reached), *facts)
+    return Probe(
+        error,
+        walk.progress,
+        walk.operands,
+        frozenset(walk.reached),
+        reading.work,
+        reading.left_open,
+        finite,
+        any(not x.data.size for x in outputs.values()),
+        reading.largest,
+        {} if sketch else {name: x.data for name, x in outputs.items()},
+        walk.work_by_step,
+        recorder.spans,
+        recorder.margins,
+        recorder.tables,
+        recorder.rule_rows,
+        reading.unordered,
+        reading.seeks_specials,
+        {name: x.data.shape for name, x in outputs.items()},
+    )
 
 
 class _Blank(Array):
@@ -95,19 +140,26 @@ def _left_blank(
 
 
 class _Counting(Reading):
-    def __init__(self, sketch: bool, most: float) -> None:
-        self._sketch, self._most = sketch, most
+    def __init__(self, sketch: bool, most: float, recorder: Recorder) -> None:
+        self._sketch, self._most, self.recorder = sketch, most, recorder
         self.work = self.largest = 0
-        self.left_open = False
+        self.left_open = self.unordered = self.seeks_specials = False
 
     def emit(
         self, primitive: Primitive, operands: Sequence[Any], parameters: Mapping[str, Any]
     ) -> Tensor:
+        if not self._sketch or _Blank not in map(type, operands):
+            self.recorder.primitive(primitive.name, operands, parameters)
         y: Array | None = _left_blank(primitive, operands, parameters) if self._sketch else None
         if y is None:
             y = compute(primitive, operands, parameters)
             if not self._sketch and not self.left_open:
                 self.left_open = open_elements(primitive, operands, parameters, y) is not None
+        if primitive.name in ("is_nan", "equal") and operands[0].dtype.is_float:
+            other = operands[-1].data
+            infinite = other.size == 1 and other.item() == np.inf
+            self.seeks_specials |= primitive.name == "is_nan" or infinite
+        self.unordered |= isinstance(primitive.rounding, Unordered)
         self.largest = max(self.largest, y.data.size)
         self.work += 10_000 + 2 * y.data.size
         if isinstance(primitive.rounding, Summed) and primitive.rounding.terms:
@@ -117,10 +169,26 @@ class _Counting(Reading):
             raise LimitError("too costly to try")
         return y
 
+    def branch(self, condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:
+        self.recorder.condition(cast(Array, condition))
+        return super().branch(condition, then, otherwise)
+
+    def revealing(self, tensor: Tensor, rows: Callable[[], list[Data]]) -> None:
+        self.recorder.revealing(cast(Array, tensor), partial(_exactly, rows))
+
+
+def _exactly(function: Callable[[], list[Data]]) -> list[Data]:
+    with Reading().active():
+        return function()
+
 
 class _ProbingWalk(TolerantWalk):
-    def __init__(self, reading: Reading) -> None:
+    reading: _Counting
+
+    def __init__(self, reading: _Counting, goes_on: bool) -> None:
         super().__init__(reading)
+        self._goes_on = goes_on
+        self.work_by_step: dict[Step, int] = {}
         self.progress = 0
         self.operands: tuple[tuple[int, ...], ...] = ()
         self.reached: set[Plan] = set()
@@ -132,12 +200,21 @@ class _ProbingWalk(TolerantWalk):
     def apply(
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
     ) -> Sequence[Value | None]:
+        recorder, work = self.reading.recorder, self.reading.work
+        outer = recorder.step, recorder.counts
+        recorder.step, recorder.counts = step, {}
         try:
             results = super().apply(step, arguments, scope)
         except NodeError as error:
             if error.step is step:
                 self.operands = tuple(map(_extent, arguments))
-            raise
+            if not self._goes_on or scope.parent is not None:
+                raise
+            self.gaps[step] = str(error)
+            return [UNKNOWN] * len(step.outputs)
+        finally:
+            recorder.step, recorder.counts = outer
+        self.work_by_step[step] = self.reading.work - work
         self.progress += 1
         return results
 

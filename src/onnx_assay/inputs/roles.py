@@ -67,7 +67,8 @@ class Flow:
         every = [use, *(other._own_use(slot) for other in self._others)]
         landmarks = dict.fromkeys(mark for each in every for mark in each.landmarks)
         patterns = dict.fromkeys(pattern for each in every for pattern in each.patterns)
-        return replace(use, landmarks=tuple(landmarks), patterns=tuple(patterns))
+        keys = dict.fromkeys(key for each in every for key in each.keys)
+        return replace(use, landmarks=tuple(landmarks), keys=tuple(keys), patterns=tuple(patterns))
 
     def _own_use(self, slot: Slot) -> Use:
         uses = list(self._uses(slot.name))

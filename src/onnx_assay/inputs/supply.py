@@ -1,6 +1,6 @@
 """The trials of one model, given or generated."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count, islice
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.errors import AssayError, InputError, ModelError
+from onnx_assay.inputs.aiming import Aim
 from onnx_assay.inputs.branches import unreached
 from onnx_assay.inputs.making import Maker
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Recipe
 from onnx_assay.inputs.roles import Flow
-from onnx_assay.inputs.searching import Search, Trial
+from onnx_assay.inputs.searching import Search
+from onnx_assay.inputs.trial import Trial
 from onnx_assay.inputs.wishes import (
     Slot,
     Wishes,
@@ -24,7 +26,7 @@ from onnx_assay.inputs.wishes import (
     whole_values,
 )
 from onnx_assay.models import Model, conform_inputs
-from onnx_assay.operators import NodeError, Plan, plan_of
+from onnx_assay.operators import NodeError, Plan, Step, plan_of
 
 
 class Supply:
@@ -85,8 +87,48 @@ class Supply:
     def probing_values(self) -> Iterator[Trial]:
         """Trials on which an epsilon, a bound or a tie matters, whatever the model's size."""
         search = self._generating()
-        for recipe in (Recipe.ZERO_ROW, Recipe.SMALL, Recipe.LARGE):
-            yield from search.at({}, recipe) if search else ()
+        if search is not None:
+            floats = any(slot.dtype.is_float for slot in self._slots.values())
+            recipes = [Recipe.ZERO_ROW, Recipe.SMALL, Recipe.LARGE][: 3 if floats else 1]
+            for recipe in (*recipes, *search.role_recipes):
+                yield from () if recipe in search.used else search.at({}, recipe)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a few more trials cost next to nothing."""
+        search = self._generating()
+        return search is not None and search.is_small
+
+    def serves(self, plan: Plan) -> bool:
+        """Whether another model takes these trials as they are."""
+        own, other = (
+            [(x.name, x.type.tensor_type.elem_type) for x in p.graph.input]
+            for p in (self._plan, plan)
+        )
+        return own == other
+
+    def magnified(self) -> Iterator[Trial]:
+        search = self._generating()
+        yield from search.magnified() if search else ()
+
+    def aim(self, plans: Sequence[Plan], changed: Sequence[Collection[Step]]) -> Aim | None:
+        """At the thresholds of two models that take these inputs, and first at their changes."""
+        search = self._generating()
+        others = [plan for plan in plans if plan is not self._plan]
+        return search.aim(others, changed) if search else None
+
+    @property
+    def domain(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest value of each input, as far as a role or the user says."""
+        search = self._generating()
+        return search.domain if search else {}
+
+    def unrestricted(self) -> "Supply | None":
+        """The trials with no input options, if any was given."""
+        plain = Wishes(seed=self._wishes.seed, trials=self._wishes.trials)
+        wishes = self._wishes
+        options = wishes.given, wishes.shapes, wishes.dims, wishes.ranges, wishes.values
+        return Supply(self._model, plain) if any(options) else None
 
     def emptied(self) -> Iterator[Trial]:
         """For each dynamic size that the model accepts as 0, a trial with that."""
@@ -119,12 +161,13 @@ class Supply:
         return self._search
 
     def unreached(self) -> list[str]:
-        """The subgraphs that none of the trials so far has run."""
-        return [
-            f"the {name} of {step.label}"
-            for step, name in unreached(self._plan, self._reached)
-            if self._made
-        ]
+        """The subgraphs that none of the trials so far has run, and the sizes that none had."""
+        search = self._search
+        reached = self._reached | (search.reached if search else set())
+        found = [f"the {name} of {step.label}" for step, name in unreached(self._plan, reached)]
+        misses = {miss: x for x, miss in reversed(search.misses.items())} if search else {}
+        found += [f"{x} at {miss} ({miss.advice})" for miss, x in reversed(misses.items())]
+        return found if self._made else []
 
     def _trials(self) -> Iterator[Trial]:
         for number, given in enumerate(self._given, 1):

@@ -44,6 +44,12 @@ class Step:
     gap: str | None
     """Why it has no rule."""
 
+    def with_inner(self) -> Iterator["Step"]:
+        """Itself, and the steps of its subgraphs."""
+        yield self
+        for body in self.bodies.values():
+            yield from body.all_steps()
+
     @property
     def label(self) -> str:
         return node_label(self.node)
@@ -97,9 +103,7 @@ class Plan:
     def all_steps(self) -> Iterator[Step]:
         """The steps of subgraphs too."""
         for step in self.steps:
-            yield step
-            for body in step.bodies.values():
-                yield from body.all_steps()
+            yield from step.with_inner()
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         """These values, and all that follow from them."""
@@ -108,6 +112,11 @@ class Plan:
             if not reached.isdisjoint(step.reads):
                 reached.update(step.outputs)
         return reached
+
+    def leading_to(self, steps: Collection[Step]) -> "Plan":
+        """These steps, or those that hold them, with all that they need and no outputs."""
+        holders = (x for x in self.steps if any(step in steps for step in x.with_inner()))
+        return replace(self.cone(name for x in holders for name in x.outputs if name), outputs=())
 
     def cone(self, wanted: Iterable[str], given: Collection[str] = ()) -> "Plan":
         """Only the steps that compute `wanted`, reaching no further back than `given` values."""

@@ -66,7 +66,7 @@ class AnchoredWalk(TolerantWalk):
     ) -> None:
         super().__init__(NoisyReading(stage, tolerance))
         self._shown, self._given, self._sceptical = shown, given, sceptical
-        self._hidden = hidden
+        self._hidden, self._tolerance = hidden, tolerance
         self.renamed: set[str] = set()
         """Values that are shown with what the next node makes of them, as after a fusion."""
         self.judgements: dict[str, Judgement] = {}
@@ -87,6 +87,8 @@ class AnchoredWalk(TolerantWalk):
     def apply(
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
     ) -> Sequence[Value | None]:
+        if scope.parent is None:
+            self.reading.tolerance = self._tolerance.at(next(iter(step.outputs), ""))
         results = super().apply(step, arguments, scope)
         if scope.parent is not None:
             return results

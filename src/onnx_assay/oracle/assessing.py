@@ -86,7 +86,7 @@ class Oracle:
         known = {n: value for n, value in values.items() if value is not UNKNOWN and n in outputs}
         look = Look(walk, {})
         for name, value in known.items():
-            found = judge(value, outputs[name], stage, self.tolerance)
+            found = judge(value, outputs[name], stage, self.tolerance.at(name))
             look.judgements[name] = look.past(name).excuse(found)
         return look
 

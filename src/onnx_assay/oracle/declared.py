@@ -24,6 +24,8 @@ class DeclaredRun:
     overflows: list[Step]
     """Nodes whose result is finite, and too large for its type."""
     gaps: dict[Step, str]
+    types: dict[tuple[Plan, str], Tensor]
+    """Each tensor's type and shape, by its graph and name."""
 
 
 def run_as_declared(
@@ -33,7 +35,7 @@ def run_as_declared(
     walk = _DeclaredWalk(wanted)
     values = walk.run(plan, feeds_of(plan, inputs))
     outputs = {name: from_value(value) for name, value in values.items() if value is not UNKNOWN}
-    return DeclaredRun(outputs, walk.shown, list(walk.overflows), walk.gaps)
+    return DeclaredRun(outputs, walk.shown, list(walk.overflows), walk.gaps, walk.types)
 
 
 def first_overflow(plan: Plan, inputs: Mapping[str, Any]) -> Step | None:
@@ -87,6 +89,7 @@ class _DeclaredWalk(TolerantWalk):
         self._wanted, self._within_nodes = wanted, within_nodes
         self.shown: dict[str, Any] = {}
         self.overflows: dict[Step, None] = {}
+        self.types: dict[tuple[Plan, str], Tensor] = {}
 
     def apply(
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
@@ -101,6 +104,9 @@ class _DeclaredWalk(TolerantWalk):
                     at_once = at_once and (self._within_nodes or bool(np.isinf(rounded).any()))
                     if (at_once or _is_too_large(result)) and not any(map(_is_mask, arguments)):
                         self.overflows[step] = None
+            if isinstance(result, Array):
+                kind = self.types[scope.plan, name] = Tensor()
+                kind.dtype, kind.shape = result.dtype, result.shape
             if scope.parent is None and name in self._wanted and result is not UNKNOWN:
                 self.shown[name] = from_value(results[index])  # type: ignore[arg-type]
         return results

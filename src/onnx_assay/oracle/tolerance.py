@@ -15,6 +15,11 @@ class Tolerance:
     """A narrower float type that the subject may compute in."""
     keeps_range: bool = False
     """The narrower type excuses its rounding, and not its overflow."""
+    unnarrowed: frozenset[str] = frozenset()
+    """Values that the narrower type does not feed, and that it therefore does not excuse."""
+
+    def at(self, name: str) -> "Tolerance":
+        return Tolerance(self.rtol, self.atol) if name in self.unnarrowed else self
 
     def narrows(self, dtype: DType) -> bool:
         narrow = self.precision

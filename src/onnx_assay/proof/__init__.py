@@ -5,11 +5,14 @@
 """
 
 from onnx_assay.core.program import Instruction, Program
+from onnx_assay.proof.declarations import declared_in, named_sizes
 from onnx_assay.proof.diff import Change
 from onnx_assay.proof.interface import interface_difference
 from onnx_assay.proof.lowering import lower
 from onnx_assay.proof.passes import MAX_LEVEL, PASSES, Pass
 from onnx_assay.proof.proving import Proof, prove
+from onnx_assay.proof.ranges import Ranges
+from onnx_assay.proof.regions import Part, Read
 from onnx_assay.proof.structure import structural_difference
 
 __all__ = [
@@ -17,11 +20,16 @@ __all__ = [
     "PASSES",
     "Change",
     "Instruction",
+    "Part",
     "Pass",
     "Program",
     "Proof",
+    "Ranges",
+    "Read",
+    "declared_in",
     "interface_difference",
     "lower",
+    "named_sizes",
     "prove",
     "structural_difference",
 ]

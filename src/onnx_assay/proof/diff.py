@@ -7,7 +7,7 @@ hide those after it.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
@@ -18,10 +18,11 @@ from onnx_assay.operators import Step
 from onnx_assay.proof.constants import alike
 from onnx_assay.proof.control import packed
 from onnx_assay.proof.describing import described
+from onnx_assay.proof.regions import Part, parts_around
 from onnx_assay.proof.tracing import TooHard, Tracer
 from onnx_assay.proof.walking import Trace, TracedWalk, Visit
 
-MOST_CHANGES = 50
+MOST_CHANGES = 2000
 _MOST_NODES = 12  # On one side of a change.
 
 
@@ -31,6 +32,10 @@ class Change:
     before: tuple[onnx.NodeProto, ...]
     after: tuple[onnx.NodeProto, ...]
     """The first node to go astray comes first, and nodes that only give constants last."""
+    parts: tuple[Part, Part] = field(repr=False)
+    """All that either model needs to give the changed value from values that both have."""
+    is_sensitive: bool = False
+    """A later step turns a rounding of the changed value into a jump, or into NaN."""
 
 
 def changes(
@@ -39,15 +44,17 @@ def changes(
     candidate: Trace,
     feeds: Mapping[str, Instruction],
     unequal: Sequence[str],
-) -> tuple[Change, ...]:
+) -> tuple[tuple[Change, ...], bool]:
+    """Also says whether these are all the changes."""
     mender = _Mender(tracer, original, candidate, unequal)
     with suppress(TooHard):
         mended = mender.walk.traced(feeds)
         for name in unequal:
             new, old = mended.giver(mended.plan, name), original.giver(original.plan, name)
             if mended.outputs[name] is not original.outputs[name]:
-                mender.record(old[0] if old else None, new[0] if new else None, name)
-    return tuple(mender.changes[:MOST_CHANGES])
+                mender.record(old[0] if old else None, new[0] if new else None, name, name)
+        return tuple(mender.changes), True
+    return tuple(mender.changes), False
 
 
 class _Mender:
@@ -120,7 +127,7 @@ class _Mender:
                 return  # The node that reads it tells more.
             if self._is_refolded(visit, old, result, value):
                 return
-            self.record(old, visit, name)
+            self.record(old, visit, old.step.outputs[at], name)
             visit.results = [*visit.results[:index], value, *visit.results[index + 1 :]]
             return
 
@@ -128,14 +135,16 @@ class _Mender:
         same_node = new.step.node.op_type == old.step.node.op_type
         return result.is_constant and value.is_constant and not same_node
 
-    def record(self, old: Visit | None, new: Visit | None, name: str) -> None:
+    def record(self, old: Visit | None, new: Visit | None, old_name: str, name: str) -> None:
         after = self._group(self.walk.trace, new, self._is_astray)
         before = self._group(self._original, old, self._is_lost)
         if new is not None and not after:
             return
         self._reported.update(visit.step for visit in (*before, *after))
         nodes = [tuple(visit.step.node for visit in side) for side in (before, after)]
-        self.changes.append(Change(described(before, after, name), *nodes))
+        traces, ends = (self._original, self.walk.trace), ((old, old_name), (new, name))
+        parts = parts_around(traces, ends, self._order)
+        self.changes.append(Change(described(before, after, name), nodes[0], nodes[1], parts))
 
     def _is_lost(self, visit: Visit, index: int) -> bool:
         result = visit.results[index]

@@ -19,6 +19,7 @@ from onnx_assay.proof.domain import domain_text, suggested_sizes
 from onnx_assay.proof.interface import declared_difference, defaulted, wrongly_fixed
 from onnx_assay.proof.lowering import step_budget, trace_original, tracing
 from onnx_assay.proof.passes import MAX_LEVEL, Keep, passes_by_primitive
+from onnx_assay.proof.regions import Part
 from onnx_assay.proof.sensitivity import sensitive_steps
 from onnx_assay.proof.table import Table
 from onnx_assay.proof.tracing import Keeps, TooHard, Tracer
@@ -35,6 +36,8 @@ class Proof:
     reason: str = ""
     """Why there is no proof. It does not mean that the models differ."""
     diff: tuple[Change, ...] = ()
+    is_located: bool = False
+    """The diff holds every change."""
     matches: Mapping[str, str] = field(default_factory=dict)
     """From the name of a value in AFTER to that of an equal one in BEFORE."""
     suggested_sizes: tuple[Mapping[tuple[str, int], int], ...] = ()
@@ -154,7 +157,8 @@ def _attempt(
     conditions = [item.condition for item in obligations if item.condition is not None]
     conditions += [condition for _, condition in unmet if condition is not None]
     conditions += _size_disagreements(original, candidate) if unequal else []
-    diff = changes(tracer, original, candidate, feeds, unequal) if unequal else ()
+    diff, whole = changes(tracer, original, candidate, feeds, unequal) if unequal else ((), True)
+    diff = _with_sensitivity(diff, tracer, original)
 
     reasons = [
         *gaps.values(),
@@ -177,10 +181,28 @@ def _attempt(
         domain=domain_text(knowledge, inputs, rounds=rounds),
         reason=next(iter(reasons), ""),
         diff=diff,
+        is_located=whole and bool(diff),
         matches=matches,
         suggested_sizes=suggested_sizes(knowledge, inputs, conditions) if conditions else (),
         gaps=tuple(step.node for step in gaps),
     )
+
+
+def _with_sensitivity(
+    diff: Sequence[Change], tracer: Tracer, original: Trace
+) -> tuple[Change, ...]:
+    emitted = [use for use in tracer.emitted if use.origin in original.visits] if diff else []
+    outputs = original.outputs.values()
+    needs = sensitive_steps(
+        emitted, tracer.table.instructions if diff else (), outputs, surely=True
+    )
+    fragile = {use.result for use, _ in needs}
+
+    def is_sensitive(part: Part) -> bool:
+        results = (x for step in part.steps[-1:] for x in original.visits[step].results)
+        return any(isinstance(x, Instruction) and x in fragile for x in results)
+
+    return tuple(replace(change, is_sensitive=is_sensitive(change.parts[0])) for change in diff)
 
 
 def _equal(original: Instruction, candidate: Instruction) -> bool:

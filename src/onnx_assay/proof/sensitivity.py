@@ -41,17 +41,25 @@ _DEEPEST = 24  # Steps that are followed back to tell a value's sign.
 
 
 def sensitive_steps(
-    emitted: Sequence[Emitted], instructions: Iterable[Instruction], outputs: Iterable[Instruction]
+    emitted: Sequence[Emitted],
+    instructions: Iterable[Instruction],
+    outputs: Iterable[Instruction],
+    *,
+    surely: bool = False,
 ) -> list[tuple[Emitted, Keep]]:
-    """What each primitive must keep."""
+    """What each primitive must keep.
+
+    With `surely`, only for the sake of a known step whose operand no noise would excuse.
+    """
     flow = _Flow(emitted)
     others = [item for item in instructions if item.primitive is None and item.operands]
     pending = [demand for use in emitted for demand in flow.demands(use)]
     for item in others:  # What a loop or an opaque node does with a value is not followed.
-        if item.name in ("loop", "opaque"):
+        if item.name in ("loop", "opaque") and not surely:
             pending += [(operand, _EVERYTHING) for operand in item.operands]
-    for item in (*outputs, *(operand for item in others for operand in item.operands)):
+    for item in (*outputs, *(operand for other in others for operand in other.operands)):
         pending += flow.behind_sign_test(item)
+    pending = [demand for demand in pending if demand[0].is_reproducible or not surely]
     values: dict[Instruction, Keep] = {}
     steps = []
     while pending:

@@ -29,6 +29,13 @@ class Visit:
     scope: Scope
     arguments: Sequence[Value | None]
     results: Sequence[Value | None]
+    captured: Mapping[str, Value]
+    """What its subgraphs read from outside."""
+
+    @property
+    def reads(self) -> dict[str, Value]:
+        pairs = zip(self.step.inputs, self.arguments, strict=True)
+        return {**{name: value for name, value in pairs if value is not None}, **self.captured}
 
 
 @dataclass(eq=False)
@@ -50,12 +57,14 @@ class Trace:
     def sources(self, visit: Visit) -> list[tuple[Visit, int]]:
         """The results of other nodes that a node reads, or that its subgraphs give."""
         found = [self.giver(body, x) for body in visit.step.bodies.values() for x in body.outputs]
-        for name in visit.step.reads:
-            scope = visit.scope
-            while scope.parent is not None and name not in scope.plan.producers:
-                scope = scope.parent
-            found.append(self.giver(scope.plan, name))
+        found += [self.source(visit, name) for name in visit.step.reads]
         return [source for source in found if source is not None]
+
+    def source(self, visit: Visit, name: str) -> tuple[Visit, int] | None:
+        scope = visit.scope
+        while scope.parent is not None and name not in scope.plan.producers:
+            scope = scope.parent
+        return self.giver(scope.plan, name)
 
 
 class TracedWalk(Walk):
@@ -103,7 +112,8 @@ class TracedWalk(Walk):
             table.origin, self.tracer.place = outer
         if Array in map(type, results) or Literal in map(type, results):
             results = [self._as_result(x) for x in results]
-        visit = Visit(step, scope, arguments, results)
+        captured = {name: self.value(name, scope) for name in step.reads} if step.bodies else {}
+        visit = Visit(step, scope, arguments, results, captured)
         self.trace.visits.pop(step, None)
         self.trace.visits[step] = visit
         if self._mend is not None:

@@ -163,6 +163,16 @@ def _node(node: Node) -> str:
     return " in ".join([f"{node.op_type} {node.name!r}", *reversed(node.within)])
 
 
+def changes(result: Result) -> list[str]:
+    """Those that matter come first."""
+    if not result.changes or is_only_drift(result):
+        return list(result.diff)
+    order = ("shown", "unreached", "harmless") if not result.ok else ()
+    listed = sorted(result.changes, key=lambda x: order.index(x.status) if x.status in order else 0)
+    # Of a defect, the message and the inputs have said what shows it.
+    return [x.text if x.status == "shown" else f"{x.text} ({x.status}: {x.reason})" for x in listed]
+
+
 def rows(result: Result) -> list[Row]:
     return [row for row in _rows(result) if any(row.texts)]
 
@@ -173,7 +183,8 @@ def _rows(result: Result) -> Iterator[Row]:
         start = f"{first.name}{first.place} is {first.seen} and should be {first.expected}"
         yield Row("starts at", [start])
     yield Row("node" + "s" * (len(result.nodes) > 1), list(map(_node, result.nodes)), "code")
-    yield Row("changed", result.diff)
+    yield Row("covered", [result.covered or ""])
+    yield Row("changed", changes(result))
     if result.passes:
         label = "passes" if len(result.passes) > 1 else "pass"
         yield Row("left out" if result.written else label, [", ".join(result.passes)], "code")

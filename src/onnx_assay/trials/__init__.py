@@ -5,6 +5,6 @@
 """
 
 from onnx_assay.trials.examining import Examiner, examine
-from onnx_assay.trials.outcome import Outcome, Subject
+from onnx_assay.trials.outcome import Outcome, Status, Subject
 
-__all__ = ["Examiner", "Outcome", "Subject", "examine"]
+__all__ = ["Examiner", "Outcome", "Status", "Subject", "examine"]

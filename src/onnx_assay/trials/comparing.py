@@ -6,16 +6,18 @@ from itertools import chain
 
 from onnx import NodeProto
 
-from onnx_assay.core.errors import LimitError, ModelError
-from onnx_assay.inputs import Supply, Trial
+from onnx_assay.core.errors import AssayError, LimitError, ModelError
+from onnx_assay.inputs import Aim, Supply, Trial, fitted
 from onnx_assay.models import Model, validate
 from onnx_assay.operators import NodeError, Plan, plan_of
-from onnx_assay.oracle import Oracle, Showing, Tolerance, first_overflow, run_as_declared
-from onnx_assay.proof import Proof, interface_difference, prove
+from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
+from onnx_assay.proof import Proof, Ranges, interface_difference, prove
 from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.coupling import Coupled, with_own_keys
-from onnx_assay.trials.narrowing import fitted, is_newly_quantised, narrower_type, retyped_like
+from onnx_assay.trials.narrowing import is_newly_quantised, narrower_type, retyped_like, unnarrowed
 from onnx_assay.trials.outcome import Outcome
+from onnx_assay.trials.pairs import pair_trial
+from onnx_assay.trials.settling import Settling
 from onnx_assay.trials.verdicts import Seen, weigh
 
 Oracles = Callable[[Trial, Tolerance], Oracle]
@@ -44,19 +46,53 @@ def compare_models(
         message = "it is quantised and the original is not, so it loses accuracy on purpose"
         return Outcome("inconclusive", None, message, tuple(warnings), result=after)
     proof = prove(before, after)
+    plans = plan_of(before), plan_of(after)
     if narrower is not None:
-        warnings.append(f"it computes in {narrower}, and was judged at that precision")
-        tolerance = replace(tolerance, precision=narrower, keeps_range=True)
-    pair = _Pair(plan_of(before), plan_of(after), proof, tolerance, oracles)
+        warnings.append(
+            f"it computes in {narrower}, and what that feeds was judged at that precision"
+        )
+        exact = (
+            () if tolerance.precision else unnarrowed(*plans, _partners(*plans, proof), narrower)
+        )
+        tolerance = replace(
+            tolerance, precision=narrower, keeps_range=True, unnarrowed=frozenset(exact)
+        )
+    pair = _Pair(*plans, proof, tolerance, oracles)
     if trials is None:
         outcome = Outcome("inconclusive", None, f"not proved, and not run: {proof.reason}")
     elif proof.proved:
         outcome = pair.outside_the_proof(trials)
     else:
         outcome = pair.by_running(trials)
+        wider = trials.unrestricted() if isinstance(trials, Supply) else None
+        if wider is not None and outcome.verdict == "same":
+            outcome = _with_a_look_outside(outcome, _Pair(*plans, proof, tolerance, oracles), wider)
     if proof.proved and not outcome.is_defect:
         outcome = Outcome("proved", None, proof.domain, outcome.warnings)
     return replace(outcome, warnings=(*warnings, *outcome.warnings), result=after, proof=proof)
+
+
+def _partners(before: Plan, after: Plan, proof: Proof) -> dict[str, str]:
+    """From a value of the first model to its partner in the second."""
+    shared = {name: name for name in after.producers if name in before.producers}
+    return {old: new for new, old in [*shared.items(), *proof.matches.items()]}
+
+
+def _with_a_look_outside(outcome: Outcome, pair: "_Pair", wider: Supply) -> Outcome:
+    """Input options state the user's domain, so what shows only outside it is a warning."""
+    try:
+        outside = pair.by_running(wider)
+    except AssayError:
+        warning = "the changes were tried only on your inputs, since no others were found"
+    else:
+        if outside.is_defect and outside.trial is not None:
+            warning = f"outside your inputs the models differ, on {outside.trial.label}: "
+        elif outside.is_defect or outside.has_unreached_change:
+            warning = "outside your inputs the models may differ: "
+        else:
+            return outcome
+        warning += outside.message
+    return replace(outcome, warnings=(*outcome.warnings, warning))
 
 
 def _as_difference(outcome: Outcome) -> Outcome:
@@ -72,9 +108,8 @@ class _Pair:
         self._before, self._after, self._proof = before, with_own_keys(after), proof
         self._coupled = Coupled(before, self._after, tolerance, self._attempt)
         self._tolerance, self._oracles = tolerance, oracles
-        shared = {name: name for name in after.producers if name in before.producers}
-        self._partners = {old: new for new, old in [*shared.items(), *proof.matches.items()]}
-        """From a value of the first model to its partner in the second."""
+        self._partners, self._plans = _partners(before, after, proof), (before, after)
+        self._aim: Aim | None = None
 
     def outside_the_proof(self, trials: Iterable[Trial]) -> Outcome:
         """A proof assumes finite values and sizes of at least 1. Given inputs may lie outside."""
@@ -90,23 +125,40 @@ class _Pair:
         return Outcome("same", warnings=tuple(warnings[:1]))
 
     def by_running(self, trials: Iterable[Trial]) -> Outcome:
-        outcome = self._weigh(self._aimed(trials) if isinstance(trials, Supply) else trials)
+        supply = trials if isinstance(trials, Supply) and not trials.is_given else None
+        ranges = Ranges(supply.domain if supply else {})
+        settling = Settling(self._plans, self._proof, self._tolerance, ranges)
+        outcome = self._weigh(self._aimed(supply, settling) if supply else trials, given=not supply)
         if outcome.symptom == "invalid-model" and self._runs_at_some_size(trials, outcome.trial):
-            return _as_difference(outcome)
+            outcome = _as_difference(outcome)
         gaps = [f"{step.label}: {step.gap}" for step in self._after.all_steps() if step.gap]
         if gaps and outcome.verdict == "same":
-            return replace(outcome, verdict="inconclusive", message=gaps[0])
-        if outcome.verdict == "same" and isinstance(trials, Supply):
-            empty = self.outside_the_proof(trials) if not trials.is_given else outcome
-            if empty.is_defect:
-                return empty
-        return outcome
+            outcome = replace(outcome, verdict="inconclusive", message=gaps[0])
+        if outcome.verdict == "same" and supply:
+            empty = self.outside_the_proof(supply)
+            outcome = empty if empty.is_defect else outcome
+        return settling.concluded(outcome, self._aim, searched=supply is not None)
 
-    def _aimed(self, supply: Supply) -> Iterator[Trial]:
-        aimed = chain(supply, supply.aimed(self._proof.suggested_sizes), supply.probing_values())
-        # Any model in a narrow type overflows on values that were made to be huge.
-        yield from (trial for trial in aimed if not (trial.harsh and self._tolerance.keeps_range))
+    def _aimed(self, supply: Supply, settling: Settling) -> Iterator[Trial]:
+        """What comes after the usual trials is only made if none of them shows a difference."""
+        tried: list[Trial] = []
+
+        def taken(*sources: Iterable[Trial]) -> Iterator[Trial]:
+            for trial in chain(*sources):
+                # Any model in a narrow type overflows on values that were made to be huge.
+                if not (trial.harsh and self._tolerance.keeps_range):
+                    tried.append(trial)
+                    yield trial
+
+        yield from taken(supply, supply.aimed(self._proof.suggested_sizes))
+        self._aim = supply.aim(self._plans, settling.changed_steps)
+        yield from taken(self._aim.trials() if self._aim else (), supply.probing_values())
         yield from supply.overriding(set(self._after.inputs))
+        settling.learn_from(tried)
+        if settling.is_pending or supply.is_small:
+            tried.clear()
+            yield from taken(supply.magnified())
+            settling.learn_from(tried)
 
     def _gives_values(self, trial: Trial) -> bool:
         outputs = run_as_declared(self._before, trial.inputs).outputs
@@ -123,8 +175,11 @@ class _Pair:
         dims = (d for x in self._before.graph.input for d in x.type.tensor_type.shape.dim)
         return not others and any(dim.dim_value <= 0 for dim in dims)
 
-    def _weigh(self, trials: Iterable[Trial]) -> Outcome:
-        outcome = weigh(self._before, trials, with_either_answer(self._before, self._coupled))
+    def _weigh(self, trials: Iterable[Trial], *, given: bool = True) -> Outcome:
+        steps = chain(self._before.all_steps(), self._after.all_steps())
+        on_infinity = given or any(step.node.op_type == "IsInf" for step in steps)
+        attempt = with_either_answer(self._before, self._coupled)
+        outcome = weigh(self._before, trials, attempt, on_infinity=on_infinity)
         if outcome.first is None:
             return outcome
         old, new = self._changed_nodes(outcome)
@@ -132,29 +187,8 @@ class _Pair:
 
     def _attempt(self, trial: Trial) -> Seen | Outcome:
         oracle = self._oracles(trial, self._tolerance)
-        try:
-            run = run_as_declared(
-                self._after, fitted(trial.inputs, self._after), {*self._partners.values()}
-            )
-        except NodeError as error:
-            if oracle.assess_inputs().left_open:
-                return Outcome("inconclusive", None, f"the original is undefined on {trial.label}")
-            message = f"it fails on inputs that the original accepts: {error}"
-            return Outcome("failed", "invalid-model", message, result_nodes=(error.step.node,))
-        shown = {old: run.shown[new] for old, new in self._partners.items() if new in run.shown}
-        own = (
-            run.overflows
-            if run.overflows and not first_overflow(self._before, trial.inputs)
-            else []
-        )
-        if own and (self._tolerance.keeps_range or oracle.assess(run.outputs).first):
-            message = f"{own[0].label} overflows, and the original does not"
-            return Outcome("differs", "overflow", message, result_nodes=(own[0].node,))
-        if own:  # As when both sides of a choice are computed, and the large one is thrown away.
-            warning = f"{own[0].label} overflows on {trial.label}, and no output shows it"
-            return Seen(replace(oracle.assess(run.outputs), gaps=run.gaps), (warning,))
-        assessment = oracle.assess(run.outputs, shown, Showing.NAMESAKES)
-        return Seen(replace(assessment, gaps={**assessment.gaps, **run.gaps}))
+        sensitive = any(x.is_sensitive for x in self._proof.diff) or not self._proof.is_located
+        return pair_trial(oracle, self._after, trial, self._partners, sensitive=sensitive)
 
     def _changed_nodes(
         self, outcome: Outcome

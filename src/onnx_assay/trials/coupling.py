@@ -12,11 +12,10 @@ from itertools import chain, islice, permutations, product
 import numpy as np
 
 from onnx_assay.core.draws import Stream, drawing
-from onnx_assay.inputs import Trial
+from onnx_assay.inputs import Trial, fitted
 from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Tolerance
 from onnx_assay.trials.distributions import spreads, standardised
-from onnx_assay.trials.narrowing import fitted
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.sampling import (
     Budget,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from onnx_assay.core.errors import InputError, ModelError
-from onnx_assay.inputs import Supply, Trial
+from onnx_assay.inputs import Supply, Trial, fitted
 from onnx_assay.models import Model
 from onnx_assay.operators import NodeError, plan_of
 from onnx_assay.oracle import Oracle, Tolerance
@@ -19,7 +19,6 @@ from onnx_assay.subjects import (
 from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.comparing import compare_models
 from onnx_assay.trials.draws import DrawJudge
-from onnx_assay.trials.narrowing import fitted
 from onnx_assay.trials.outcome import Outcome, Subject
 from onnx_assay.trials.running import run_trial
 from onnx_assay.trials.verdicts import Seen, weigh
@@ -121,7 +120,9 @@ class Examiner:
             if outcome.is_defect or outcome.result is None:
                 break
             plan = plan_of(outcome.result)
-            trials = (replace(t, inputs=fitted(t.inputs, plan)) for t in self._trials)
+            trials: Iterable[Trial] = self._trials
+            if not (isinstance(trials, Supply) and trials.serves(plan)):
+                trials = [replace(t, inputs=fitted(t.inputs, plan)) for t in trials]
             examiner = Examiner(
                 outcome.result,
                 trials,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import TypeAlias
 
 from onnx import NodeProto
@@ -13,6 +14,21 @@ from onnx_assay.proof import Proof
 from onnx_assay.subjects import Chain, RuntimeHandle, TransformHandle
 
 Subject: TypeAlias = RuntimeHandle | TransformHandle | Chain
+
+
+class Status(StrEnum):
+    SHOWN = "shown"
+    HARMLESS = "harmless"
+    UNREACHED = "unreached"
+
+
+@dataclass(frozen=True)
+class Settled:
+    """What became of one change that a proof left."""
+
+    text: str
+    status: Status
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,14 @@ class Outcome:
     """What it made of that, if it is a transform. It may be invalid."""
     result_nodes: tuple[NodeProto, ...] = ()
     proof: Proof | None = None
+    changes: tuple[Settled, ...] = ()
+    covered: str = ""
+    """Of a pass: the sizes that were tried, and which values were judged."""
+
+    @property
+    def has_unreached_change(self) -> bool:
+        unreached = any(change.status is Status.UNREACHED for change in self.changes)
+        return unreached and self.verdict == "inconclusive"
 
     @property
     def is_defect(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from onnx import checker, shape_inference
@@ -28,6 +29,7 @@ def run_trial(
     except SubjectFailure as failure:
         return _failed(model, oracle.assess_inputs(), failure)
     seen, shown = _assessed(model, oracle, runtime, outputs, inside)
+    seen = replace(seen, outputs=outputs)
     if seen.assessment.random and seen.assessment.first is None:
         return draws.judge(oracle, seen, shown)
     return seen

@@ -13,8 +13,11 @@ from onnx_assay.inputs import Trial
 from onnx_assay.operators import Plan
 from onnx_assay.operators.plan import plan_node
 from onnx_assay.oracle import COARSEST, Assessment, Fault, first_overflow
+from onnx_assay.trials.coverage import Coverage
 from onnx_assay.trials.outcome import Outcome
 
+COARSE = 0.01
+"""A pass at a resolution worse than this comes with a warning."""
 _NEGLIGIBLE = 1e-30  # An allowance that only a flush to zero accounts for.
 
 
@@ -26,6 +29,7 @@ class Seen:
     warnings: tuple[str, ...] = ()
     draws: tuple[int, str] | None = None
     """How strongly its random draws were judged, and a warning that says so."""
+    outputs: Mapping[str, Any] = field(default_factory=dict)
 
 
 Attempt: TypeAlias = Callable[[Trial], Seen | Outcome]
@@ -34,6 +38,7 @@ Attempt: TypeAlias = Callable[[Trial], Seen | Outcome]
 
 @dataclass
 class _Tally:
+    coverage: Coverage
     tried: int = 0
     coarse: int = 0
     warnings: dict[str, None] = field(default_factory=dict)
@@ -49,19 +54,27 @@ class _Tally:
         self.warnings.update(dict.fromkeys(texts))
 
 
-def weigh(plan: Plan, trials: Iterable[Trial], attempt: Attempt) -> Outcome:
-    """Stops at the first trial that shows a defect."""
-    tally = _Tally()
+def weigh(
+    plan: Plan, trials: Iterable[Trial], attempt: Attempt, *, on_infinity: bool = True
+) -> Outcome:
+    """Stops at the first trial that shows a defect.
+
+    Without `on_infinity`, a difference that only an infinite input shows is a warning.
+    """
+    tally = _Tally(Coverage(plan))
     for trial in trials:
         found = attempt(trial)
         outcome = _outcome_of(plan, trial, found)
         special = not all(map(_is_finite, trial.inputs.values()))
         if outcome is not None and outcome.is_defect and special:
-            trial, found, outcome = _without_specials(plan, trial, outcome, attempt, tally)
+            trial, found, outcome = _without_specials(
+                plan, trial, outcome, attempt, tally, on_infinity
+            )
         if isinstance(found, Seen):
             tally.warn(*found.warnings)
             tally.draws += filter(None, [found.draws])
         if outcome is None and isinstance(found, Seen):
+            tally.coverage.add(trial.inputs, found.outputs, found.assessment)
             _count(plan, trial, found.assessment, tally, special)
         elif outcome is not None and outcome.verdict == "inconclusive":
             tally.skipped = tally.skipped or outcome
@@ -110,7 +123,7 @@ def describe(fault: Fault) -> str:
 
 
 def _without_specials(
-    plan: Plan, trial: Trial, outcome: Outcome, attempt: Attempt, tally: _Tally
+    plan: Plan, trial: Trial, outcome: Outcome, attempt: Attempt, tally: _Tally, on_infinity: bool
 ) -> tuple[Trial, Seen | Outcome, Outcome | None]:
     """A defect on NaN or infinite inputs stands if finite ones show it, or the standard speaks."""
     inputs = {name: _made_finite(value) for name, value in trial.inputs.items()}
@@ -119,6 +132,14 @@ def _without_specials(
     again = _outcome_of(plan, finite, found)
     if again is not None and again.is_defect:
         return finite, found, again
+    if not on_infinity and outcome.symptom in ("value", "overflow"):
+        inputs = {name: _made_finite(value, np.nan) for name, value in trial.inputs.items()}
+        trial = replace(trial, inputs=inputs, label=trial.label.replace(" and infinity", ""))
+        on_nan = _outcome_of(plan, trial, attempt(trial))
+        if on_nan is None or not on_nan.is_defect:
+            tally.warn(f"on infinite inputs, which no proof covers either: {outcome.message}")
+            return finite, found, again
+        outcome = on_nan
     steps = plan.cone([outcome.first.name]).all_steps() if outcome.first else plan.all_steps()
     blamed = [plan_node(node, plan.model) for node in outcome.nodes] or list(steps)
     inner = [x for step in blamed for body in step.bodies.values() for x in body.all_steps()]
@@ -137,12 +158,12 @@ def _is_finite(value: Any) -> bool:
     return bool(np.isfinite(value).all())
 
 
-def _made_finite(value: Any) -> Any:
+def _made_finite(value: Any, nan: float = 0.5) -> Any:
     if isinstance(value, list):
-        return list(map(_made_finite, value))
+        return [_made_finite(item, nan) for item in value]
     if _is_finite(value):
         return value
-    return np.nan_to_num(value.astype(np.float64), nan=0.5, posinf=2, neginf=-2).astype(value.dtype)
+    return np.nan_to_num(value.astype(np.float64), nan=nan, posinf=2, neginf=-2).astype(value.dtype)
 
 
 def _count(plan: Plan, trial: Trial, found: Assessment, tally: _Tally, special: bool) -> None:
@@ -184,7 +205,10 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
             f"rounding alone can move {name!r} so far that an error of {resolution:.2g} times "
             "its size would have passed on the inputs tried"
         )
+    elif resolution > COARSE:
+        tally.warn(f"an error of up to {resolution:.1%} in {name!r} would have passed as rounding")
     reasons = list(dict.fromkeys(reasons))
+    tally.warn(*(() if reasons else tally.coverage.warnings()))
     inputs = f"{tally.tried} input{'s' * (tally.tried != 1)}"
     message = f"within rounding on {inputs}, at a resolution of {resolution:.1g}"
     if not resolution:
@@ -202,6 +226,7 @@ def _passed(plan: Plan, tally: _Tally) -> Outcome:
         tally.tried,
         resolution if tally.tried else None,
         scores=tally.scores,
+        covered=str(tally.coverage) if tally.tried else "",
     )
 
 

@@ -84,6 +84,7 @@ from onnx_assay.core.reading import (
     loop,
     numbers,
     require,
+    revealing,
     second_answer,
     sizes_in,
 )
@@ -154,6 +155,7 @@ __all__ = [
     "remainder",
     "require",
     "reshape",
+    "revealing",
     "round_even",
     "running_log_sum",
     "running_product",

@@ -15,11 +15,13 @@ from onnx_assay.core.primitives import (
     equal,
     full,
     is_nan,
+    numbers,
     reduce_max,
     reduce_min,
     reduce_sum,
     require,
     reshape,
+    revealing,
     scatter,
     select,
     take,
@@ -43,6 +45,15 @@ _TESTS: Sequence[Callable[[Tensor, Tensor], Tensor]] = (
 )
 MEMBER = 6
 LEAF = 7
+# For each mode, the ends of a feature's range that the split becomes where the test holds, or not.
+_ENDS: Sequence[tuple[list[int], list[int]]] = (
+    *[([1], [0])] * 2,
+    *[([0], [1])] * 2,
+    ([0, 1], []),
+    ([], [0, 1]),
+    ([0, 1], []),
+)
+_MOST_SAMPLES = 2**16
 
 
 @dataclass(frozen=True)
@@ -70,11 +81,36 @@ class Forest:
             nodes = np.concatenate([self.if_true[nodes], self.if_false[nodes]])
         require(False, "its trees must not have a cycle")
 
+    def samples(self, splits: Tensor, width: int) -> list[Data]:
+        """For each node, a sample that reaches it and lies on its split, and one with NaN there."""
+        values, tested = numbers(splits).astype(np.float64), []
+        rows: list[Data] = []
+        pending = [(root, np.tile([[-np.inf], [np.inf]], width)) for root in self.roots.tolist()]
+        while pending and len(rows) < _MOST_SAMPLES:
+            node, box = pending.pop()
+            mode, feature, split = self.modes[node], self.features[node], values[node]
+            if mode == LEAF:
+                continue
+            if mode == MEMBER and self.members is not None:
+                split = self.members[np.count_nonzero(self.modes[:node] == MEMBER), 0]
+            rows.append(_inside(box))
+            rows[-1][feature] = split
+            tested.append(feature)
+            for child, ends in zip((self.if_true, self.if_false), _ENDS[mode], strict=True):
+                narrowed = box.copy()
+                narrowed[ends, feature] = np.clip(split, *box[:, feature])
+                pending.append((child[node], narrowed))
+        on_splits = np.reshape(rows, (-1, width))
+        missing = on_splits.copy()
+        missing[np.arange(len(rows)), tested] = np.nan
+        return [on_splits, missing]
+
     def leaves(self, x: Tensor) -> Tensor:
         """Where each sample ends in each tree: [samples, trees]."""
         dtype = FLOAT64 if FLOAT64 in (x.dtype, self.splits.dtype) else FLOAT32
         x, splits = convert(x, dtype), convert(self.splits, dtype)
         features = bounded(constant(self.features, INT64), x.shape[1] - 1)
+        revealing(x, lambda: self.samples(splits, int(x.shape[1])))
         at = broadcast_to(constant(self.roots, INT64), (x.shape[0], len(self.roots)))
 
         def entry(table: Data, dtype: DType = INT64) -> Tensor:
@@ -93,6 +129,14 @@ class Forest:
                 passed = passed | (test & entry(self.modes == mode, BOOL))
             at = select(passed, entry(self.if_true), entry(self.if_false))
         return at
+
+
+def _inside(box: Data) -> Data:
+    """A point between a row of lower and a row of upper bounds, of which any may be infinite."""
+    low, high = box
+    open_low = np.where(np.isfinite(high), high - 1 - np.abs(high), 0)
+    middle = np.where(np.isfinite(high), low / 2 + high / 2, low + 1 + np.abs(low))
+    return np.where(np.isfinite(low), middle, open_low)
 
 
 def aggregated(

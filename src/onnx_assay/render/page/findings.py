@@ -59,9 +59,9 @@ def _parts(result: Result) -> Iterator[Content]:
         evidence = Evidence()  # Every node has changed, on purpose.
     if evidence.before or evidence.after:
         yield _graphs(result, evidence)
-    if result.diff:
-        changes = _listed([tag("div.change", text) for text in result.diff])
-        yield part("What changed", "Only what could not be proved harmless.", changes)
+    if texts := words.changes(result):
+        changes = _listed([tag("div.change", text) for text in texts])
+        yield part("What changed", "Only what no proof covers.", changes)
     figures = []
     if len(evidence.scores) > 1 or (evidence.scores and result.is_defect):
         first = result.first.name if result.first else None

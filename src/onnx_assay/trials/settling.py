@@ -1,0 +1,292 @@
+"""Settling each change that a proof left: it is shown, harmless, or no input has reached it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnx_assay.core.errors import AssayError
+from onnx_assay.core.program import Instruction
+from onnx_assay.core.tensor import Array
+from onnx_assay.inputs import Aim, Kind, LocalSearch, Obstacle, Probe, Trial, probe
+from onnx_assay.operators import Plan, Step
+from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
+from onnx_assay.proof import Change, Proof, Ranges
+from onnx_assay.trials.answers import with_either_answer
+from onnx_assay.trials.cutouts import Cutout, cutouts
+from onnx_assay.trials.outcome import Outcome, Settled, Status
+from onnx_assay.trials.pairs import pair_trial
+from onnx_assay.trials.verdicts import identical
+
+_ON_WHOLE_MODELS = "no trial of the whole models shows a difference"
+_LEFT_OPEN = "the standard leaves its result open, and not the original's"
+_ROUNDED = "it rounds a result that the original has exactly, and a later step may jump on that"
+_MOST_TRIED = 50  # Changes that are held against the input which shows a defect.
+_SMALL = 64  # Elements of a constant that count in telling whether two changes are of one form.
+
+
+@dataclass(frozen=True)
+class _Witness:
+    """Values at a change on which its two sides differ."""
+
+    label: str
+    inputs: Mapping[str, Any]
+    doubt: str | None = None
+    """Why it may matter even where it is reached and no output moves."""
+
+
+class Settling:
+    """The changes between two plans, as more and more trials fail to show any."""
+
+    def __init__(
+        self, plans: Sequence[Plan], proof: Proof, tolerance: Tolerance, ranges: Ranges
+    ) -> None:
+        self._plans, self._proof, self._changes = plans, proof, proof.diff
+        self._tolerance, self._ranges = tolerance, ranges
+        self._settled: dict[int, Settled] = {}
+        self._witnesses: dict[int, _Witness] = {}
+        self._seen: dict[int, dict[str, tuple[float, float]]] = {}
+        self._alone: set[int] = set()
+        """The changes that are harmless whatever the rest of the model does."""
+        self._without_witness: set[Any] = set()
+
+    @property
+    def is_pending(self) -> bool:
+        return len(self._settled) < len(self._changes) or not self._proof.is_located
+
+    @property
+    def changed_steps(self) -> list[list[Step]]:
+        """Of each model."""
+        return [[x for change in self._changes for x in _steps(change)[side]] for side in (0, 1)]
+
+    def learn_from(self, trials: Iterable[Trial]) -> None:
+        """Search each change that they lead to for a witness, and see which they reach."""
+        for trial in trials:
+            pending = [index for index in range(len(self._changes)) if index not in self._settled]
+            if not pending:
+                return
+            parts = [self._changes[index].parts for index in pending]
+            for index, cut in zip(pending, cutouts(self._plans, parts, trial), strict=True):
+                if cut is not None:
+                    self._learn(index, cut, trial)
+
+    def _learn(self, index: int, cut: Cutout, trial: Trial) -> None:
+        reached = self._witness(index, cut, Trial(cut.inputs))
+        if reached and not reached.doubt:
+            self._settle(
+                index, f"it is reached on {trial.label}, and no output moves past rounding"
+            )
+        elif reached:
+            self._witnesses[index] = reached
+        elif index not in self._witnesses:
+            self._search(index, cut)
+        seen = self._seen.setdefault(index, {})
+        for name, value in cut.inputs.items():
+            if (extent := _extent(value)) is not None:
+                low, high = seen.get(name, extent)
+                seen[name] = min(low, extent[0]), max(high, extent[1])
+
+    def _settle(self, index: int, reason: str) -> None:
+        self._settled[index] = Settled(self._changes[index].text, Status.HARMLESS, reason)
+
+    def _search(self, index: int, cut: Cutout) -> None:
+        form, outside = (_form(cut), self._changes[index].is_sensitive), None
+        search = LocalSearch(cut.plans, cut.inputs)
+        for trial in search.trials() if form not in self._without_witness else ():
+            if (found := self._witness(index, cut, trial)) is None:
+                continue
+            bounds = self._bounds(cut)
+            inside = {name: _clipped(x, bounds.get(name)) for name, x in trial.inputs.items()}
+            if not identical(inside, trial.inputs):
+                name = next(x for x in inside if not identical(inside[x], trial.inputs[x]))
+                outside = outside or (name, found)
+                found = self._witness(index, cut, replace(trial, inputs=inside))
+            if found:
+                self._witnesses[index] = found
+                return
+        rows = [x for x in search.aim.reached if x.kind is Kind.ROW and search.aim.is_open(x)]
+        if rows and not all(x in search.aim.of_sizes for x in rows):
+            self._witnesses[index] = _Witness("a row of a table that has changed", {})
+            return
+        self._alone.add(index)
+        if outside:
+            (name, found), (low, high) = outside, self._bounds(cut)[outside[0]]
+            never = f"{name} stays between {low:.4g} and {high:.4g}"
+            self._settle(index, f"its two forms differ on {found.label}, but {never}")
+        else:
+            self._without_witness.add(form)
+            self._settle(index, "no value was found on which its two forms differ")
+
+    def _bounds(self, cut: Cutout) -> dict[str, tuple[float, float]]:
+        values = {name: read.value for name, read in cut.reads.items()}
+        return {
+            name: self._ranges.of(x) for name, x in values.items() if isinstance(x, Instruction)
+        }
+
+    def _witness(self, index: int, cut: Cutout, trial: Trial) -> _Witness | None:
+        before, after = cut.plans
+        old, new = (probe(plan, trial.inputs) for plan in cut.plans)
+        if old.error is not None:
+            return None
+        if new.left_open > old.left_open or new.unordered > old.unordered:
+            return _Witness(trial.label, trial.inputs, _LEFT_OPEN)
+        if any(step.rule and step.rule.random for step in before.all_steps()):
+            return None  # Draws are judged by their distribution, in the whole model.
+        try:
+            if new.error is None and _agree(cut, trial):
+                return None
+            oracle = Oracle(before, trial.inputs, self._tolerance)
+            found = with_either_answer(before, lambda x: pair_trial(oracle, after, x, {}))(trial)
+        except AssayError:
+            return None
+        if isinstance(found, Outcome):
+            return _Witness(trial.label, trial.inputs) if found.is_defect else None
+        if found.assessment.first:
+            return _Witness(trial.label, trial.inputs)
+        if self._changes[index].is_sensitive and _rounds_an_exact_value(old, found.outputs):
+            return _Witness(trial.label, trial.inputs, _ROUNDED)
+        return None
+
+    def concluded(self, outcome: Outcome, aim: Aim | None, *, searched: bool) -> Outcome:
+        """The outcome with each change's status. No unreached change is `same`."""
+        if outcome.is_defect:
+            return replace(outcome, changes=self._after_a_defect(outcome))
+        changes = [self._result(index, aim, searched) for index in range(len(self._changes))]
+        if not self._proof.is_located:
+            reason = _missed_size(aim, [list(plan.all_steps()) for plan in self._plans])
+            status = Status.UNREACHED if reason else Status.HARMLESS
+            changes.append(Settled(self._proof.reason, status, reason or _ON_WHOLE_MODELS))
+        if outcome.verdict != "same":  # Nothing is harmless on the word of trials that say nothing.
+            doubt = f"the trials did not settle it: {outcome.message}"
+            changes = [
+                x
+                if index in self._alone or x.status is Status.UNREACHED
+                else Settled(x.text, Status.UNREACHED, doubt)
+                for index, x in enumerate(changes)
+            ]
+        unreached = [change for change in changes if change.status is Status.UNREACHED]
+        if unreached and outcome.verdict == "same":
+            first = unreached[0]
+            message = f"no input has shown whether this matters: {first.text}"
+            message += f", and {len(unreached) - 1} more" * (len(unreached) > 1)
+            outcome = replace(outcome, verdict="inconclusive", message=message)
+        return replace(outcome, changes=tuple(changes))
+
+    def _result(self, index: int, aim: Aim | None, searched: bool) -> Settled:
+        change = self._changes[index]
+        if not searched:
+            return Settled(
+                change.text, Status.HARMLESS, "it is within rounding on the given inputs"
+            )
+        reason = _missed_size(aim, _steps(change))
+        if reason is None and index not in self._settled:
+            reason = self._why_unreached(index)
+        return Settled(change.text, Status.UNREACHED, reason) if reason else self._settled[index]
+
+    def _after_a_defect(self, outcome: Outcome) -> tuple[Settled, ...]:
+        trial, changes = outcome.trial, self._changes
+        on = f"on {trial.label}" if trial else ""
+        if not changes:
+            return (Settled(self._proof.reason, Status.SHOWN, on),)
+        guilty = [change.after == outcome.result_nodes or len(changes) == 1 for change in changes]
+        tried = [index for index, known in enumerate(guilty) if not known][:_MOST_TRIED]
+        parts = [changes[index].parts for index in tried]
+        cuts = cutouts(self._plans, parts, trial) if trial and parts else []
+        for index, cut in zip(tried, cuts, strict=False):
+            guilty[index] = (
+                cut is not None and self._witness(index, cut, Trial(cut.inputs)) is not None
+            )
+        ended = "the search ended at the first difference"
+        return tuple(
+            Settled(change.text, Status.SHOWN, on)
+            if guilty[index]
+            else self._settled.get(index, Settled(change.text, Status.UNREACHED, ended))
+            for index, change in enumerate(changes)
+        )
+
+    def _why_unreached(self, index: int) -> str:
+        advice = "Give inputs that lead there with --inputs, or state your domain with --range"
+        witness, seen = self._witnesses.get(index), self._seen.get(index, {})
+        if witness is None:
+            return f"no input led into its branch. {advice}"
+        if witness.doubt:
+            return f"on {witness.label}, {witness.doubt}"
+        needs = ""
+        for name, (low, high) in seen.items():
+            wanted = _extent(witness.inputs.get(name))
+            if wanted and (not needs or wanted[0] < low or wanted[1] > high):
+                needs = (
+                    f", with {name} from {wanted[0]:.4g} to {wanted[1]:.4g}. "
+                    f"The inputs took it from {low:.4g} to {high:.4g}"
+                )
+        return f"it would show on {witness.label}{needs}. {advice}"
+
+
+def _steps(change: Change) -> list[list[Step]]:
+    return [[x for step in part.steps for x in step.with_inner()] for part in change.parts]
+
+
+def _missed_size(aim: Aim | None, steps: Sequence[Sequence[Step]]) -> str | None:
+    """Why a size that only one side of a change answers to was not tried."""
+    misses = aim.misses if aim else {}
+    sides = [{miss: x for x, miss in misses.items() if x.step in some} for some in map(set, steps)]
+    lone = [
+        (miss, side[miss]) for side in sides for miss in side if not all(miss in x for x in sides)
+    ]
+    if not lone:
+        return None
+    miss, threshold = min(lone, key=lambda item: item[0].size)
+    why = "is too costly to try" if miss.obstacle is Obstacle.COSTLY else "has no valid input yet"
+    return f"{threshold} lies at {miss}, which {why}. {miss.advice}"
+
+
+def _agree(cut: Cutout, trial: Trial) -> bool:
+    """Most values give the same bits on both sides, which is quicker to see than an allowance."""
+    old, new = (run_as_declared(plan, trial.inputs).outputs for plan in cut.plans)
+    return identical(old, new)
+
+
+def _rounds_an_exact_value(exact: Probe, rounded: Mapping[str, Any]) -> bool:
+    for name, old in exact.outputs.items():
+        new = rounded.get(name)
+        if isinstance(new, np.ndarray) and new.shape == old.shape and old.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                held = old.astype(np.float32 if new.itemsize > 4 else new.dtype) == old
+            if (held & (new != old) & (old != 0)).any():
+                return True
+    return False
+
+
+def _extent(value: Any) -> tuple[float, float] | None:
+    if not isinstance(value, np.ndarray) or not value.size or value.dtype.kind in "Oc":
+        return None
+    return float(value.min()), float(value.max())
+
+
+def _clipped(value: Any, bounds: tuple[float, float] | None) -> Any:
+    extent = _extent(value)
+    if extent is None or bounds is None or bounds[0] <= extent[0] <= extent[1] <= bounds[1]:
+        return value
+    return np.asarray(np.clip(value.astype(np.float64), *bounds)).astype(value.dtype)
+
+
+def _form(cut: Cutout) -> Any:
+    """Equal for changes that repeat from layer to layer."""
+    arrays = [[plan.initializer(name).data for name in plan.initializers] for plan in cut.plans]
+    large = [[x for x in side if x.size > _SMALL] for side in arrays]
+    if len(large[0]) != len(large[1]) or not all(
+        any(identical(a, b) for b in large[1]) for a in large[0]
+    ):
+        return object()
+    wiring = []
+    for plan in cut.plans:
+        names = {name: at for at, name in enumerate((*plan.inputs, *plan.initializers))}
+        for step in plan.steps:
+            plain = {k: v for k, v in step.attributes.items() if k != "call"}
+            if step.bodies or any(isinstance(x, Array) for x in plain.values()):
+                return object()
+            wiring.append((step.rule, repr(plain), *map(names.get, step.inputs)))
+            names |= {name: len(names) + at for at, name in enumerate(step.outputs)}
+    constants = [(x.shape, x.size > _SMALL or repr(x.tolist())) for side in arrays for x in side]
+    return *wiring, *constants, *(str(x.type) for x in cut.plans[0].graph.input)
