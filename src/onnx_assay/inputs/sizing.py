@@ -8,6 +8,7 @@ from onnx_assay.inputs.probing import Probe
 from onnx_assay.inputs.wishes import Axis, Sizes, Slot
 
 _LARGEST = 2**16
+_FEW_AXES = 5
 # For the first axis of an input, for its other axes, and for the sides of an image.
 _WISHED = (
     ((2, 3), (9, 12, 7, 5), (64, 96, 32)),
@@ -78,11 +79,18 @@ class SizeSearch:
     def _changes(self, sizes: Sizes, failure: Probe, known: Sizes | None) -> Iterator[Sizes]:
         groups = self._groups(failure)
         axes = [group[0] for group in groups if len(group) == 1]
+        # An axis that must be the sum of two others, as a mask's is of a cache's and a prompt's.
+        sums = [(c, a, b) for c in axes[:5] for a, b in combinations(sizes, 2) if c not in (a, b)]
+        for c, a, b in sums if known else ():
+            if known and known[c] == known[a] + known[b]:
+                yield {c: sizes[a] + sizes[b]}
         for first, second in combinations(axes[:6], 2):  # Axes that must be equal.
             yield {second: sizes[first]}
         for group in (group for group in groups if len(group) > 1):  # Sides that strides halve.
             for multiple in (8, 32):
                 yield {axis: -(-sizes[axis] // multiple) * multiple for axis in group}
+        if known is None and len(sizes) <= _FEW_AXES:
+            yield from ({c: sizes[a] + sizes[b]} for c, a, b in sums)
         if known is not None:
             yield from ({axis: known[axis] for axis in group} for group in groups)
         for group in groups:
