@@ -48,7 +48,7 @@ class Fitter:
             search = SizeSearch(
                 partial(self._sketch_at, start),
                 lambda failure: self._groups(failure, fixed),
-                budget // 4 if self.steered or tame else budget,
+                budget // 4 if (self.steered and not self._maker.lengths) or tame else budget,
             )
             sizes, found = search.repair(draft.sizes, known)
             self._tries += len(search.tried)

@@ -13,6 +13,7 @@ from onnx_assay.core.errors import InputError, OptionError, Violation
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitives.indexing import IndexViolation
 from onnx_assay.inputs.categories import categorised
+from onnx_assay.inputs.counts import length_reader, with_lengths
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Order, Recipe, Tame, tensor
 from onnx_assay.inputs.roles import Flow, Role
@@ -46,6 +47,8 @@ class Maker:
         }
         self.keeps_declared_sizes = False
         """Whether an axis of an output must have the size of its namesake among the inputs."""
+        readers = {slot.name: length_reader(flow.plan, slot.name) for slot in slots}
+        self.lengths = {name: reader for name, reader in readers.items() if reader}
         self._fills = {}
         for slot in slots:
             if slot.name in wishes.values:
@@ -126,6 +129,9 @@ class Maker:
                 inputs[name] = categorised(
                     self.flow.plan, inputs, name, lists, self._rng(slot, draft)
                 )
+            if name in self.lengths and name not in draft.fills and not draft.tame:
+                reader, rng = self.lengths[name], self._rng(slot, draft)
+                inputs[name] = with_lengths(self.flow.plan, inputs, *reader, rng)
         return inputs
 
     def _rng(self, slot: Slot, draft: Draft) -> np.random.Generator:

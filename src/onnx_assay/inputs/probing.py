@@ -53,6 +53,8 @@ class Probe:
     """A node tests for NaN or infinity."""
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Of the outputs."""
+    depth: int = 0
+    """How many primitives of the failing node ran. A node may have several conditions to meet."""
 
     @property
     def flaws(self) -> tuple[bool, ...]:
@@ -111,6 +113,7 @@ def probe(
         reading.unordered,
         reading.seeks_specials,
         {name: x.data.shape for name, x in outputs.items()},
+        reading.depth if error else 0,
     )
 
 
@@ -142,7 +145,7 @@ def _left_blank(
 class _Counting(Reading):
     def __init__(self, sketch: bool, most: float, recorder: Recorder) -> None:
         self._sketch, self._most, self.recorder = sketch, most, recorder
-        self.work = self.largest = 0
+        self.work = self.largest = self.depth = 0
         self.left_open = self.unordered = self.seeks_specials = False
 
     def emit(
@@ -161,6 +164,7 @@ class _Counting(Reading):
             self.seeks_specials |= primitive.name == "is_nan" or infinite
         self.unordered |= isinstance(primitive.rounding, Unordered)
         self.largest = max(self.largest, y.data.size)
+        self.depth += 1
         self.work += 10_000 + 2 * y.data.size
         if isinstance(primitive.rounding, Summed) and primitive.rounding.terms:
             count = primitive.rounding.count(*[x.data for x in operands], **parameters)
@@ -203,6 +207,7 @@ class _ProbingWalk(TolerantWalk):
         recorder, work = self.reading.recorder, self.reading.work
         outer = recorder.step, recorder.counts
         recorder.step, recorder.counts = step, {}
+        self.reading.depth = 0
         try:
             results = super().apply(step, arguments, scope)
         except NodeError as error:

@@ -201,9 +201,10 @@ class Search:
         return draft, found
 
     def _indexes_inputs(self) -> bool:
-        """Whether a table's size may have changed with the sizes: it is small, like they are."""
+        """Whether a table's size may have changed with the sizes: it is small, or one of them."""
         bounds = [order.bound for order in self._maker.orders.values() if order.bound]
-        return len(self._maker.slots) > 1 and any(bound < 100 for bound in bounds)
+        sizes = {n for x in (self._base, *self._sized.values()) if x for n in x.sizes.values()}
+        return len(self._maker.slots) > 1 and any(x < 100 or x in sizes for x in bounds)
 
     @property
     def is_small(self) -> bool:

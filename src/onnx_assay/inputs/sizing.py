@@ -63,7 +63,10 @@ class SizeSearch:
                 if len(self.tried) >= self._budget:
                     return sizes, best
                 found = self._try(sizes | change)
-                if found.error is None or found.progress > best.progress:
+                if found.error is None or (found.progress, found.depth) > (
+                    best.progress,
+                    best.depth,
+                ):
                     sizes, best = sizes | change, found
                     break
             else:

@@ -13,6 +13,8 @@ from typing import Annotated, Any, TypeAlias, get_args, get_origin
 from onnx_assay.core.tensor import Tensor
 
 Attributes: TypeAlias = Mapping[str, Any]
+Shapes: TypeAlias = Mapping[int, tuple[int, ...]]
+"""Of a node's inputs, by position."""
 
 
 class Role(Enum):
@@ -48,6 +50,8 @@ class Meaning:
     """The values that the text defines. The second is not included."""
     edges: tuple[int, ...] = ()
     """Values that are hard for the node where they meet the edges of its other operands."""
+    longest: Callable[[Shapes], int | None] | None = None
+    """As a length, the most that the shapes of the node's operands allow."""
     ranks: tuple[int, ...] | None = None
     """The ranks that the text asks for. The rule may take more, where exporters give more."""
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import cast
+from typing import Annotated, cast
 
 from onnx_assay.core.dtypes import BOOL, DType
 from onnx_assay.core.primitives import (
@@ -29,7 +29,7 @@ from onnx_assay.core.primitives import (
 from onnx_assay.core.sizes import Size, larger
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.forms import on_doubles
-from onnx_assay.operators.meanings import Cache, Length, Mask
+from onnx_assay.operators.meanings import Cache, Length, Mask, Meaning
 from onnx_assay.operators.operands import (
     along,
     handled,
@@ -128,7 +128,7 @@ def attention(
     mask: Mask | None = None,
     past_key: Cache | None = None,
     past_value: Cache | None = None,
-    lengths: Length | None = None,
+    lengths: Annotated[Length, Meaning(longest=lambda shapes: shapes[1][-2])] | None = None,
     *,
     is_causal: int,
     softcap: float,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from onnx_assay.core.dtypes import BOOL, INT64
 from onnx_assay.core.primitives import (
@@ -24,7 +24,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, known, negated
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Cache, Index, Length, Mask
+from onnx_assay.operators.meanings import Cache, Index, Length, Mask, Meaning, Shapes
 from onnx_assay.operators.operands import (
     along,
     handled,
@@ -192,12 +192,17 @@ def self_attention(
     return [y, stack(list(map(in_buffer, (k, v), buffers)) if shared else [k, v], 0)]
 
 
+def _own_tokens(shapes: Shapes) -> int | None:
+    """The most in a mask that holds lengths, or ends and starts."""
+    return shapes[0][1] + (shapes[4][3] if 4 in shapes else 0) if len(shapes[3]) == 1 else None
+
+
 @operator("Attention", domain=ORT, also=self_attention)
 def projected_attention(
     x: Tensor,
     weights: Tensor,
     bias: Tensor | None = None,
-    mask: Mask | None = None,
+    mask: Annotated[Mask, Meaning(longest=_own_tokens)] | None = None,
     past: Cache | None = None,
     attention_bias: Tensor | None = None,
     past_length: Length | None = None,
@@ -237,13 +242,20 @@ def _from_beams(past: Tensor, origins: Tensor, capacity: Size) -> Tensor:
     return take_along(past, broadcast_to(sources, (rows, heads, length, size)), 0)
 
 
+def _given_keys(shapes: Shapes) -> int | None:
+    """The most in a mask that holds lengths."""
+    keys = shapes.get(1, shapes[0])
+    new = keys[2 if len(keys) == 4 else 1]
+    return new + (shapes[6][2] if 6 in shapes else 0) if len(shapes[4]) == 1 else None
+
+
 @operator("MultiHeadAttention", domain=ORT, also=_masked_attention)
 def multi_head_attention(
     q: Tensor,
     k: Tensor | None = None,
     v: Tensor | None = None,
     bias: Tensor | None = None,
-    mask: Mask | None = None,
+    mask: Annotated[Mask, Meaning(longest=_given_keys)] | None = None,
     attention_bias: Tensor | None = None,
     past_key: Cache | None = None,
     past_value: Cache | None = None,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 from onnx_assay.core.primitives import (
     broadcast_to,
@@ -23,7 +24,7 @@ from onnx_assay.core.primitives import (
 )
 from onnx_assay.core.sizes import Size, known, larger, smaller
 from onnx_assay.core.tensor import Tensor
-from onnx_assay.operators.meanings import Cache, Index, Length, Scale, Steering
+from onnx_assay.operators.meanings import Cache, Index, Length, Meaning, Scale, Shapes
 from onnx_assay.operators.operands import (
     along,
     flat,
@@ -133,6 +134,11 @@ def _normalised(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
     return rms_norm(x, weight, epsilon=epsilon, call=Call(23, ("y",)))[0]
 
 
+def _all_tokens(shapes: Shapes) -> int:
+    """The new keys, which may be packed with the queries, and the whole past."""
+    return shapes.get(1, shapes[0])[1] + (shapes[3][2] if 3 in shapes else 0)
+
+
 @operator("GroupQueryAttention", domain=ORT)
 def group_query_attention(
     q: Tensor,
@@ -140,8 +146,8 @@ def group_query_attention(
     v: Tensor | None,
     past_key: Cache | None,
     past_value: Cache | None,
-    last_keys: Length,
-    total_length: Steering,
+    last_keys: Annotated[Length, Meaning(longest=lambda shapes: _all_tokens(shapes) - 1)],
+    total_length: Annotated[Length, Meaning(longest=_all_tokens)],
     cosines: Tensor | None = None,
     sines: Tensor | None = None,
     positions: Index | None = None,
