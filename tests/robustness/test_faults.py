@@ -17,6 +17,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 TEXT = """<ir_version: 10, opset_import: ["": 18]>
     g (float[200,200] x) => (float[200,200] y) { t = Mul(x, w)  y = Neg(t) }"""
+# Only the graph that the runtime saves is large, so only looking inside it fails.
+FOLDED = """<ir_version: 10, opset_import: ["": 18]> g (float[1,200] x) => (float[1,200] y)
+    <int64[2] s = {200, 200}> { w = ConstantOfShape<value = float[1] {2}>(s)
+    t = MatMul(x, w)  y = Neg(t) }"""
 ROOM = 50_000  # Bytes, which is less than any tensor here.
 
 
@@ -43,10 +47,11 @@ def start(tmp_path):
     onnx.save(model, folder / "whole.onnx")
     onnx.save(model, folder / "apart.onnx", save_as_external_data=True, location="weights")
     (folder / "bare.onnxtxt").write_text(TEXT.replace("(x, w)", "(x, x)"))
+    (folder / "folded.onnxtxt").write_text(FOLDED)
     (folder / "out.onnx").write_text("what was here before")
     before = {path: path.read_bytes() for path in folder.iterdir()}
 
-    def run(line, room=resource.RLIM_INFINITY):
+    def run(line, room=resource.RLIM_INFINITY, output=subprocess.PIPE):
         def prepare():
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
             signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -54,9 +59,9 @@ def start(tmp_path):
         return subprocess.Popen(
             [sys.executable, "-B", "-m", "onnx_assay", *shlex.split(line)],
             cwd=folder,
-            env={**os.environ, "TMPDIR": str(temporary), "PYTHONPATH": str(ROOT)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            env={**os.environ, "TMPDIR": str(temporary), "PYTHONPATH": f"{ROOT}:{ROOT / 'src'}"},
+            stdout=output,
+            stderr=subprocess.STDOUT if output is subprocess.PIPE else subprocess.PIPE,
             text=True,
             preexec_fn=prepare,
         )
@@ -72,6 +77,7 @@ def start(tmp_path):
         ("inline whole.onnx -o out.onnx", "cannot write out.onnx"),
         ("run whole.onnx -o out.npz", "cannot write out.npz"),
         ("check bare.onnxtxt", "set TMPDIR"),
+        ("check folded.onnxtxt", "set TMPDIR"),
         ("check apart.onnx --on py:tests.robustness.test_faults:unchanged", "set TMPDIR"),
         ("check whole.onnx --on 'cmd:cp {in} {out}'", "set TMPDIR"),
     ],
@@ -80,6 +86,21 @@ def test_a_full_disk_is_named_and_blames_no_tool(start, line, words):
     process = start(line, ROOM)
     assert words in process.communicate()[0]
     assert process.returncode == 2
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("line", ["compare bare.onnxtxt bare.onnxtxt", "show bare.onnxtxt", "-h"])
+def test_a_full_standard_output_is_no_verdict(start, line):
+    with Path("/dev/full").open("w") as full:
+        process = start(line, output=full)
+    assert process.communicate()[1] == "error: cannot write the output: No space left on device.\n"
+    assert process.returncode == 2
+
+
+def test_a_closed_pipe_keeps_the_verdict(start):
+    process = start("compare bare.onnxtxt bare.onnxtxt")
+    process.stdout.close()
+    assert process.wait() == 0
 
 
 def test_a_transform_is_not_blamed_for_the_name_of_a_file_beside_it(start):

@@ -1,6 +1,9 @@
 """The `onnx-assay` command, and how its errors become exit codes."""
 
+import os
 import sys
+import traceback
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -25,6 +28,23 @@ Shell completion (or zsh_source, fish_source):
 
 
 class _Main(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Python would exit with 1 on these, which is the code of a defect."""
+        try:
+            try:
+                return super().main(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            with suppress(OSError, ValueError):  # Or the flush at exit fails again.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _refuse(f"cannot write {error.filename or 'the output'}: {error.strerror or error}.")
+        except Exception:
+            traceback.print_exc()
+            _refuse(
+                "this is a fault in onnx-assay, and says nothing of the model. Please report it."
+            )
+
     def invoke(self, ctx: click.Context) -> Any:
         from onnx_assay.core.errors import AssayError
 

@@ -25,6 +25,13 @@ _WRITERS: dict[str, Callable[[Report], str]] = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has seen enough, such as `head`, does not change the exit code."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 @contextmanager
 def progress_bar(start: str = "loading") -> Iterator[Callable[[str], None]]:
     """On stderr, and only on a terminal."""
@@ -78,5 +85,5 @@ def deliver(work: Callable[[Callable[[str], None]], Report], files: dict[str, st
         for kind, path in files.items():
             models.write_atomically(path, _WRITERS[kind](report).encode(errors="backslashreplace"))
     finally:
-        print_report(report)
+        print_report(report, _Console(highlight=False))
     sys.exit(130 if report.interrupted else report.exit_code)

@@ -22,7 +22,7 @@ from onnx_assay.subjects.catalog import installed_version
 from onnx_assay.subjects.errors import SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.links import Local, Remote
 from onnx_assay.subjects.observing import intermediates, with_intermediates
-from onnx_assay.subjects.scratch import scratch
+from onnx_assay.subjects.scratch import require_room, scratch
 from onnx_assay.subjects.specs import Spec
 from onnx_assay.subjects.transfer import received, stored
 
@@ -174,7 +174,10 @@ class RuntimeHandle(Handle):
     def _saved(self, model: Model, *, apart: bool) -> Model:
         folder = scratch.folder() if apart else None
         with nullcontext(folder / "model.onnx") if folder else scratch.file(".onnx") as target:
-            self._ask("optimize", model, target=str(target), apart=apart)
+            try:
+                self._ask("optimize", model, target=str(target), apart=apart)
+            finally:  # A runtime that cannot write its file may blame anything, or say nothing.
+                require_room(*(folder.iterdir() if folder else [target]))
             proto = ModelProto.FromString(target.read_bytes())
         return Model(proto, folder, label=f"the graph that {self.spec} runs")
 

@@ -12,7 +12,7 @@ from onnx_assay.models import Model
 from onnx_assay.subjects.errors import SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.pool import pool
 from onnx_assay.subjects.process import Launch, Worker
-from onnx_assay.subjects.scratch import no_room
+from onnx_assay.subjects.scratch import no_room, require_room
 from onnx_assay.subjects.transfer import stored
 from onnx_assay.subjects.worker.own import Own
 from onnx_assay.subjects.worker.service import Service
@@ -45,8 +45,13 @@ class Remote:
                 return {**request, "session": session}
             return {**request, "session": session, "model": stored(model)}
 
-        reply = pool.ask(self.launch, complete, self.timeout)
+        try:
+            reply = pool.ask(self.launch, complete, self.timeout)
+        except SubjectFailure:
+            require_room()
+            raise
         if "problem" in reply:
+            require_room()
             raise _problem(reply)
         return reply["result"]
 

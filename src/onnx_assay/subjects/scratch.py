@@ -15,6 +15,7 @@ from pathlib import Path, PosixPath
 from onnx_assay.core.errors import OptionError
 
 _JANITOR = Path(__file__).with_name("worker") / "janitor.py"
+_SPARE = 2**16  # Bytes.
 
 
 def no_room(cause: object) -> OptionError:
@@ -30,6 +31,16 @@ def needing_room() -> Iterator[None]:
         yield
     except OSError as error:
         raise no_room(error.strerror or error) from None
+
+
+def require_room(*written: Path) -> None:
+    """Raises if these files, or a new one, cannot grow. A subject then cannot be blamed."""
+    with needing_room(), scratch.file() as new:
+        for path in [*filter(Path.is_file, written)] or [new]:
+            with path.open("ab") as file:
+                size = file.tell()
+                file.write(bytes(_SPARE))
+                file.truncate(size)
 
 
 class _Folder(PosixPath):
