@@ -1,5 +1,7 @@
 """Generated inputs are valid, varied and repeatable, and follow what the user asks."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -83,12 +85,13 @@ def test_indices_reach_both_ends_of_their_table_and_no_further():
     assert (ids.min(), ids.max()) == (0, 4997)
 
 
-def test_a_mask_has_padding_and_never_an_empty_row():
+def test_a_mask_is_padded_on_either_side_and_has_holes_and_an_empty_row():
     model = """g (int64[B,S] m) => (float[] y) <float one = {1}> {
         f = Cast<to=1>(m) y = Sub(one, f) }"""
     masks = column(model, "m")
-    assert any((mask == 0).any() for mask in masks)
-    assert all(mask[:, 0].all() and (np.diff(mask) <= 0).all() for mask in masks)
+    rows = {"".join(map(str, row)) for mask in masks for row in mask}
+    for form in ("1+0+", "0+1+", ".*10+1.*", "0+"):
+        assert any(re.fullmatch(form, row) for row in rows), form
 
 
 def branching(condition, inputs="float[N] x", constants="float k = {1000}"):

@@ -109,10 +109,10 @@ def _stack(tensors: Sequence[Tensor]) -> Tensor:
     return PRIMITIVES["concat"](*rows, axis=0)
 
 
-def compute(
+def infer(
     primitive: "Primitive", operands: Sequence[Array], parameters: Mapping[str, Any]
-) -> Array:
-    """Check a primitive's operands and compute its exact result."""
+) -> DType:
+    """Check a primitive's operands, and the size of its result."""
     dtype, shape = primitive.infer(*operands, **parameters)
     if len(shape) > _MOST_AXES:
         raise NoRuleError(f"a tensor has {len(shape)} axes, and at most {_MOST_AXES} are handled")
@@ -120,7 +120,14 @@ def compute(
     if elements > _SMALL:
         what = f"a tensor of shape {shape_text(shape)} would take {8 * elements} bytes"
         enforce("tensor_bytes", 8 * elements, what)
-    rounding = type(primitive.rounding)
+    return dtype
+
+
+def compute(
+    primitive: "Primitive", operands: Sequence[Array], parameters: Mapping[str, Any]
+) -> Array:
+    """A primitive's exact result."""
+    dtype, rounding = infer(primitive, operands, parameters), type(primitive.rounding)
     arrays = [operand.data for operand in operands]
     if rounding is not Exact and rounding is not Unordered:
         arrays = _widened(arrays, primitive.elementwise)

@@ -12,7 +12,7 @@ from onnx_assay.core.dtypes import BOOL, Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Branch, Reading, compute
+from onnx_assay.core.reading import Branch, Reading, compute, infer
 from onnx_assay.core.rounding import Summed, Unordered
 from onnx_assay.core.sizes import size_watcher
 from onnx_assay.core.tensor import Array, Tensor, Value
@@ -151,7 +151,8 @@ class _Counting(Reading):
     def emit(
         self, primitive: Primitive, operands: Sequence[Any], parameters: Mapping[str, Any]
     ) -> Tensor:
-        if not self._sketch or _Blank not in map(type, operands):
+        if Recorder.watches(primitive.name) and _Blank not in map(type, operands):
+            infer(primitive, operands, parameters)  # The recorder takes valid operands only.
             self.recorder.primitive(primitive.name, operands, parameters)
         y: Array | None = _left_blank(primitive, operands, parameters) if self._sketch else None
         if y is None:

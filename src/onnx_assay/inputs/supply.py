@@ -28,6 +28,8 @@ from onnx_assay.inputs.wishes import (
 from onnx_assay.models import Model, conform_inputs
 from onnx_assay.operators import NodeError, Plan, Step, plan_of
 
+_PLAUSIBLE = 2**20  # A threshold at a larger size than this is not worth a warning.
+
 
 class Supply:
     """A model's trials. They are made as they are asked for, and kept for the next subject."""
@@ -166,7 +168,11 @@ class Supply:
         reached = self._reached | (search.reached if search else set())
         found = [f"the {name} of {step.label}" for step, name in unreached(self._plan, reached)]
         misses = {miss: x for x, miss in reversed(search.misses.items())} if search else {}
-        found += [f"{x} at {miss} ({miss.advice})" for miss, x in reversed(misses.items())]
+        found += [
+            f"{x} at {miss} ({miss.advice})"
+            for miss, x in reversed(misses.items())
+            if miss.size <= _PLAUSIBLE
+        ]
         return found if self._made else []
 
     def _trials(self) -> Iterator[Trial]:

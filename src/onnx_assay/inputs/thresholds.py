@@ -12,11 +12,11 @@ import numpy as np
 
 from onnx_assay.core.dtypes import BOOL, Data
 from onnx_assay.core.primitives.conversion import holds_every
-from onnx_assay.core.symbolic import LARGEST_SIZE
 from onnx_assay.core.tensor import Array
 from onnx_assay.operators import Step
 
 BELOW, AT, ABOVE = -1, 0, 1
+_TO_THE_END = 2**29  # Exporters write 10⁹ or a type's limit for a slice that has no end.
 _PLACES = 48  # Of one kind in one node. A rule's own loop repeats them.
 
 
@@ -97,16 +97,20 @@ class Recorder:
         self.counts: dict[Kind, int] = {}
         self._kept, self._rows, self._domains = kept, rows or {}, domains
 
+    @staticmethod
+    def watches(name: str) -> bool:
+        return name in _WATCHED
+
     def primitive(
         self, name: str, operands: Sequence[Array], parameters: Mapping[str, Any]
     ) -> None:
-        if name in _WATCHED and all(x.data.size for x in operands):
+        if all(x.data.size for x in operands):
             of_sizes = all(x.settled for x in operands[name.startswith("take") :])
             for kind, a, b in self._pairs(name, operands, parameters):
                 self._note(kind, a, b, of_sizes)
 
     def sizes(self, a: int, b: int) -> None:
-        if abs(a - b) < LARGEST_SIZE // 2:
+        if abs(a - b) < _TO_THE_END:
             self._note(Kind.SIZE_BOUND, np.asarray(a - b), 0, True)
 
     def condition(self, truth: Array) -> None:

@@ -1,6 +1,6 @@
 """The smallest parts of two models that hold one change and read the same values."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from onnx_assay.core.program import Instruction, Sizes
@@ -32,6 +32,8 @@ class Part:
     steps: tuple[Step, ...]
     reads: tuple[Read, ...]
     result: str
+    sizing: tuple[Step, ...]
+    """The steps that compute the sizes which it reads and the other part does not."""
 
 
 def parts_around(
@@ -51,7 +53,7 @@ def parts_around(
             if len(side.steps) < _MOST_STEPS
         ]
         if not lone:
-            return sides[0].part(order), sides[1].part(order)
+            return sides[0].part(order, held[1]), sides[1].part(order, held[0])
         _, index, name = max(lone)  # The latest, since the other side may read what leads to it.
         sides[index].take(sides[index].reads[name][1])
 
@@ -77,6 +79,18 @@ class _Side:
                 read = Read(visit.scope.plan, name, value)
                 self.reads.setdefault(name, (read, source[0] if source else None))
 
-    def part(self, order: Mapping[Step, int]) -> Part:
-        steps = sorted(self.steps, key=order.__getitem__)
-        return Part(tuple(steps), tuple(read for read, _ in self.reads.values()), self._result)
+    def part(self, order: Mapping[Step, int], shared: Container[int]) -> Part:
+        sizing: dict[Step, None] = {}
+        pending = [
+            giver
+            for read, giver in self.reads.values()
+            if giver and isinstance(read.value, Sizes) and id(read.value) not in shared
+        ]
+        for visit in pending:
+            if visit.step not in sizing:
+                sizing[visit.step] = None
+                sources = self._trace.sources(visit)
+                pending += [x for x, index in sources if isinstance(x.results[index], Sizes)]
+        steps = tuple(sorted(self.steps, key=order.__getitem__))
+        reads = tuple(read for read, _ in self.reads.values())
+        return Part(steps, reads, self._result, tuple(sizing))

@@ -30,9 +30,9 @@ class Coverage:
         for name, value in outputs.items():
             if isinstance(value, np.ndarray) and value.dtype != object:
                 count, seen = self._elements.get(name, (0, set()))
-                if value.size and len(seen) < 2:
-                    other = (value != value.flat[0]).argmax()
-                    seen |= {value.flat[0].tobytes(), value.flat[other].tobytes()}
+                # NaN tells nothing.
+                if len(seen) < 2 and len(known := value[value == value]):
+                    seen |= {known[0].tobytes(), known[(known != known[0]).argmax()].tobytes()}
                 self._elements[name] = count + value.size, seen
 
     def __str__(self) -> str:

@@ -224,7 +224,10 @@ class Settling:
 
 
 def _steps(change: Change) -> list[list[Step]]:
-    return [[x for step in part.steps for x in step.with_inner()] for part in change.parts]
+    return [
+        [x for step in (*part.sizing, *part.steps) for x in step.with_inner()]
+        for part in change.parts
+    ]
 
 
 def _missed_size(aim: Aim | None, steps: Sequence[Sequence[Step]]) -> str | None:

@@ -26,12 +26,12 @@ from onnx_assay.core.primitives import (
     constant,
     convert,
     equal,
+    floor,
     is_nan,
     numbers,
     reduce_sum,
     require,
     reshape,
-    round_even,
     second_answer,
     select,
     slice_axis,
@@ -91,9 +91,10 @@ def converted(
     if dtype is FLOAT8_E8M0FNU:
         return _to_power_of_two(x, saturate, round_mode)
     if x.dtype.is_float and dtype.is_integer and dtype.bits < 8:
-        # The standard's page on these types rounds to nearest, and its reference truncates.
+        # The operator's text names no rounding. The page on these types rounds to nearest even,
+        # the reference truncates, and ONNX Runtime rounds a half away from zero.
         size = absolute(convert(x, FLOAT64))
-        return unspecified(convert(x, dtype), round_even(size) > size)
+        return unspecified(convert(x, dtype), size - floor(size) >= 0.5)
     if not dtype.is_float:
         return convert(x, dtype)
     unsigned_zero = dtype in (FLOAT8_E4M3FNUZ, FLOAT8_E5M2FNUZ)
