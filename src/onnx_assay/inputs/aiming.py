@@ -132,6 +132,13 @@ class Aim:
         for start, found in self._starts:
             yield from self._from(start, found)
         yield from self._together()
+        yield from self._at_ties(inputs, probes)
+
+    def _at_ties(self, inputs: Inputs, probes: Sequence[Probe]) -> Iterator[Trial]:
+        """Moving all elements at once seldom changes which is the greatest."""
+        ties = [x for found in probes for x in found.spans if x.kind is Kind.CONTEST]
+        moves = moves_of_elements(inputs, self._space.bounds, self._behind(ties), self._margins)
+        yield from self._by_moves(_Point(), moves)
 
     def _from(self, start: _Point, probes: Sequence[Probe]) -> Iterator[Trial]:
         spans = {x: span for found in probes for x, span in found.spans.items()}

@@ -18,6 +18,7 @@ from onnx_assay.operators import Step
 BELOW, AT, ABOVE = -1, 0, 1
 _TO_THE_END = 2**29  # Exporters write 10⁹ or a type's limit for a slice that has no end.
 _PLACES = 48  # Of one kind in one node. A rule's own loop repeats them.
+_RIVALS = 16
 
 
 class Kind(Enum):
@@ -32,6 +33,8 @@ class Kind(Enum):
     """It is true or false, so there is no distance to go by."""
     DOMAIN = "edge of a domain"
     """Only a second model is tried there, so no side of it is wanted."""
+    CONTEST = "tie"
+    """For the greatest element. It matters only between two models, like the edge of a domain."""
     RULE_ROWS = "thresholds"
     """The rows that a rule names as revealing."""
 
@@ -43,6 +46,7 @@ _WANTED: dict[Kind, set[int]] = {
     Kind.TABLE_END: {AT},
     Kind.ROW: {AT},
     Kind.DOMAIN: set(),
+    Kind.CONTEST: set(),
     Kind.RULE_ROWS: {AT},
 }
 
@@ -138,6 +142,8 @@ class Recorder:
             return
         elif name in ("less", "less_equal", "equal") or name == "remainder":
             yield Kind.COMPARISON, x.data, last.data
+        elif name in _ORDERING and self._domains:
+            yield from _contests(x.data, parameters["axis"], lowest=name == "argmin")
         elif name in ("maximum", "minimum"):
             yield Kind.BOUND, x.data, last.data
         elif name == "divide" and x.dtype.is_integer:
@@ -177,6 +183,15 @@ class Recorder:
             self.spans[threshold] = Span(low, high, tie, of_sizes)
 
 
+def _contests(x: Data, axis: int, *, lowest: bool) -> Iterator[tuple[Kind, Data, Data]]:
+    """Each of a few rivals against the best of the others."""
+    rivals = np.moveaxis(x, axis, 0)
+    for index in range(len(rivals) if 1 < len(rivals) <= _RIVALS else 0):
+        others = np.delete(rivals, index, 0)
+        yield Kind.CONTEST, np.asarray(rivals[index]), others.min(0) if lowest else others.max(0)
+
+
+_ORDERING = ("argmax", "argmin")
 # The first places at which these jump, or have a corner.
 _LEVELS = {
     **dict.fromkeys(("floor", "ceil", "truncate"), (1.0, -1.0)),
@@ -190,7 +205,7 @@ _EDGES = {
 _NARROWING = ("convert", "narrow", "snap")
 _WATCHED = frozenset(
     {"less", "less_equal", "equal", "remainder", "divide", "maximum", "minimum", "take"}
-    | {"take_along", "bit_and", "bit_or", *_LEVELS, *_EDGES, *_NARROWING}
+    | {"take_along", "bit_and", "bit_or", *_LEVELS, *_EDGES, *_NARROWING, *_ORDERING}
 )
 
 

@@ -1,13 +1,16 @@
 """Judging a second model against the first: by its interface, by proof, and by running both."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
+import numpy as np
 from onnx import NodeProto
 
+from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import AssayError, LimitError, ModelError
-from onnx_assay.inputs import Aim, Supply, Trial, fitted
+from onnx_assay.inputs import Aim, Supply, Trial, fitted, probe
 from onnx_assay.models import Model, validate
 from onnx_assay.operators import NodeError, Plan, plan_of
 from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
@@ -18,9 +21,11 @@ from onnx_assay.trials.narrowing import is_newly_quantised, narrower_type, retyp
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.pairs import pair_trial
 from onnx_assay.trials.settling import Settling
-from onnx_assay.trials.verdicts import Seen, weigh
+from onnx_assay.trials.verdicts import Seen, identical, weigh
 
 Oracles = Callable[[Trial, Tolerance], Oracle]
+
+_EXACT = 1e-10  # What a run in float64 may lose.
 
 
 def compare_models(
@@ -99,6 +104,12 @@ def _as_difference(outcome: Outcome) -> Outcome:
     """A model that refuses only some inputs is a valid one that differs."""
     refused = outcome.symptom == "invalid-model"
     return replace(outcome, verdict="differs", symptom="shape") if refused else outcome
+
+
+def _is_close(old: Data, new: Data | None) -> bool:
+    if new is None or old.shape != new.shape or not old.dtype.kind == new.dtype.kind == "f":
+        return identical(old, new)
+    return np.allclose(old, new, rtol=_EXACT, atol=0, equal_nan=True)
 
 
 class _Pair:
@@ -188,7 +199,22 @@ class _Pair:
     def _attempt(self, trial: Trial) -> Seen | Outcome:
         oracle = self._oracles(trial, self._tolerance)
         sensitive = any(x.is_sensitive for x in self._proof.diff) or not self._proof.is_located
-        return pair_trial(oracle, self._after, trial, self._partners, sensitive=sensitive)
+        found = pair_trial(oracle, self._after, trial, self._partners, sensitive=sensitive)
+        if not isinstance(found, Seen) or not (first := found.assessment.first):
+            return found
+        if found.assessment.output or self._outputs_part(oracle.inputs):
+            return found
+        # No precision would show it here. Whether another input does is for the settling to say.
+        doubt = f"{first.name!r} has changed, but no output shows it on the inputs tried"
+        undecided = found.assessment.undecided or (None if self._proof.is_located else doubt)
+        return replace(found, assessment=replace(found.assessment, first=None, undecided=undecided))
+
+    def _outputs_part(self, inputs: Mapping[str, Any]) -> bool:
+        """Whether they differ in exact arithmetic, however well rounding may hide that."""
+        old, new = (probe(plan, fitted(inputs, plan)) for plan in (self._before, self._after))
+        if old.error or new.error or len(old.outputs) < len(self._before.outputs):
+            return True
+        return not all(_is_close(x, new.outputs.get(name)) for name, x in old.outputs.items())
 
     def _changed_nodes(
         self, outcome: Outcome

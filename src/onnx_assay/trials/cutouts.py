@@ -3,22 +3,28 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeGuard
 
 import numpy as np
 import onnx
 
+from onnx_assay.core.draws import drawing
+from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Maybe, Value
-from onnx_assay.inputs import Trial, fitted
+from onnx_assay.inputs import Trial, fitted, probe
 from onnx_assay.models import onnx_type
 from onnx_assay.operators import NodeError, Plan, Scope, Step, from_value
 from onnx_assay.operators.plan import plan_node
 from onnx_assay.oracle import TolerantWalk, feeds_of
 from onnx_assay.proof import Part, Read
+from onnx_assay.trials.verdicts import identical
 
 _RESULT = "the changed value"
+_MASKING = -1e4
+_MOST_CHANGED = 0.01  # Of the largest gap. Smaller ones may be roundings beside the change itself.
 
 
 @dataclass(frozen=True)
@@ -125,3 +131,76 @@ class _Capturing(TolerantWalk):
         for name in step.reads if step.bodies else ():  # A branch that is not taken reads nothing.
             self.value(name, scope)
         return super().apply(step, arguments, scope)
+
+
+class Exposure:
+    """Whether the outputs of one trial depend on the elements that a change alters.
+
+    If they do and still agree, the change is undone, or too small, or of a kind that the later
+    nodes ignore. If a choice, a mask or a lookup has dropped them, the trial says nothing of it.
+    """
+
+    def __init__(self, plan: Plan, trial: Trial) -> None:
+        self._plan, self._inputs = plan, fitted(trial.inputs, plan)
+
+    @cached_property
+    def _unchanged(self) -> dict[str, Any] | None:
+        return self._outputs(TolerantWalk(Reading()))
+
+    def shows(self, part: Part, cut: Cutout) -> bool:
+        old, new = (probe(plan, cut.inputs).outputs.get(_RESULT) for plan in cut.plans)
+        if old is None or new is None or not part.steps:
+            return True
+        if old.dtype.kind == new.dtype.kind == "f" and old.shape == new.shape:
+            masks = np.maximum(old, new) < _MASKING  # Such a value is there to be dropped.
+            if masks.any() and np.allclose(old[~masks], new[~masks], _MOST_CHANGED):
+                return True
+        runs = (self._outputs(_Altering(part, old, new, least)) for least in (1, 0.5))
+        return any(outputs is None or not identical(outputs, self._unchanged) for outputs in runs)
+
+    def _outputs(self, walk: TolerantWalk) -> dict[str, Any] | None:
+        try:
+            with drawing((0,)), np.errstate(all="ignore"):
+                values = walk.run(self._plan, feeds_of(self._plan, self._inputs))
+        except (NodeError, LimitError):
+            return None
+        return {
+            name: x.data.astype(np.float64) + 0.0 if _is_float(x) else from_value(x)
+            for name, x in values.items()
+        }
+
+
+def _is_float(value: Value) -> TypeGuard[Array]:
+    return isinstance(value, Array) and value.dtype.is_float
+
+
+class _Altering(TolerantWalk):
+    """Moves a part's result towards its changed form, each element by its own share from `least`."""
+
+    def __init__(self, part: Part, old: Data, new: Data, least: float) -> None:
+        super().__init__(Reading())
+        self._part, self._old, self._new, self._least = part, old, new, least
+
+    def apply(
+        self, step: Step, arguments: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value | None]:
+        results = super().apply(step, arguments, scope)
+        if step not in self._part.steps:
+            return results
+        return [
+            self._altered(x) if name == self._part.result and isinstance(x, Array) else x
+            for name, x in zip(step.outputs, results, strict=False)
+        ]
+
+    def _altered(self, x: Array) -> Array:
+        old, new = self._old, self._new
+        if not (x.dtype.is_float and new.dtype.kind == "f" and x.shape == old.shape == new.shape):
+            with suppress(ValueError, TypeError):  # Strings may have become numbers.
+                return Array(new.astype(x.dtype.storage), x.dtype)
+            return Array.of(new)
+        equal = (old == new) | (np.isnan(old) & np.isnan(new))
+        gaps = np.where(equal, 0, np.nan_to_num(np.abs(new - old), nan=np.inf))
+        shares = np.random.default_rng(0).uniform(self._least, 1, x.data.shape)
+        moved = np.where(np.isfinite(new - old), x.data + shares * (new - old), new)
+        chosen = ~equal & (gaps >= _MOST_CHANGED * gaps.max(initial=0))
+        return Array(np.where(chosen, moved, x.data), x.dtype)

@@ -14,7 +14,7 @@ from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
 from onnx_assay.proof import Change, Proof, Ranges
 from onnx_assay.trials.answers import with_either_answer
-from onnx_assay.trials.cutouts import Cutout, cutouts
+from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts
 from onnx_assay.trials.outcome import Outcome, Settled, Status
 from onnx_assay.trials.pairs import pair_trial
 from onnx_assay.trials.verdicts import identical
@@ -22,6 +22,7 @@ from onnx_assay.trials.verdicts import identical
 _ON_WHOLE_MODELS = "no trial of the whole models shows a difference"
 _LEFT_OPEN = "the standard leaves its result open, and not the original's"
 _ROUNDED = "it rounds a result that the original has exactly, and a later step may jump on that"
+_HIDDEN = "it changes a value, but on no input tried did an output depend on the changed elements"
 _MOST_TRIED = 50  # Changes that are held against the input which shows a defect.
 _SMALL = 64  # Elements of a constant that count in telling whether two changes are of one form.
 
@@ -67,12 +68,15 @@ class Settling:
             if not pending:
                 return
             parts = [self._changes[index].parts for index in pending]
+            exposure = Exposure(self._plans[0], trial)
             for index, cut in zip(pending, cutouts(self._plans, parts, trial), strict=True):
                 if cut is not None:
-                    self._learn(index, cut, trial)
+                    self._learn(index, cut, trial, exposure)
 
-    def _learn(self, index: int, cut: Cutout, trial: Trial) -> None:
-        reached = self._witness(index, cut, Trial(cut.inputs))
+    def _learn(self, index: int, cut: Cutout, trial: Trial, exposure: Exposure) -> None:
+        reached = self._witness(index, cut, Trial(cut.inputs, trial.label))
+        if reached and not reached.doubt and not exposure.shows(self._changes[index].parts[0], cut):
+            reached = replace(reached, doubt=_HIDDEN)
         if reached and not reached.doubt:
             self._settle(
                 index, f"it is reached on {trial.label}, and no output moves past rounding"
