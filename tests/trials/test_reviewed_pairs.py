@@ -77,3 +77,119 @@ def test_a_change_that_is_undone_or_ignored_stays_harmless(before, after):
 def test_a_slight_change_that_can_move_no_output_is_no_defect(body):
     head = ROWS + "<float a = {1}, float b = {1.001}, float[4] g = {1, 1, 1, 1}>"
     assert verdict(models(head, body.format("a"), body.format("b"))) in ("same", "inconclusive")
+
+
+TABLE = np.random.default_rng(0).standard_normal((5000, 4)).astype(np.float32)
+EDITED = TABLE + (np.arange(5000) == 1777)[:, None].astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("after", "stored"),
+    [
+        ("y = Gather(w, x)", lambda w: 3 * w),
+        ("t = Gather(w, x) y = Mul(t, k)", lambda w: np.concatenate([w, w[:8]])),
+        ("u = Gather<axis = 1>(w, x) t = Transpose(u) y = Mul(t, k)", np.transpose),
+        ("u = Gather(w, x) t = Cast<to = 1>(u) y = Mul(t, k)", np.float16),
+    ],
+)
+def test_one_wrong_row_is_found_in_a_table_that_changed_its_form(after, stored):
+    def pair(table):
+        head = "(int64[N] x) => (float[N,4] y) <float k = {3}>"
+        both = models(head, "t = Gather(w, x) y = Mul(t, k)", after)
+        for model, data in zip(both, (TABLE, stored(table)), strict=True):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(data, "w"))
+        return both
+
+    assert verdict(pair(EDITED)) == "differs"
+    if len(stored(TABLE)) != 5008:  # A longer table has other rows at negative indices.
+        assert verdict(pair(TABLE)) in ("same", "proved")
+
+
+def test_every_key_of_a_long_list_is_tried():
+    keys = [7 * at for at in range(3000)]
+    body = f"y = ai.onnx.ml.LabelEncoder<keys_int64s = {keys}, values_int64s = {{}}>(x)"
+    pair = body.format(keys), body.format([key + (key == 17500) for key in keys])
+    assert differing("(int64[N] x) => (int64[N] y)", *pair, x=np.array([17500])) == "differs"
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+
+
+SIGNAL = "(float[1,1,N] x) => (float[1,1,N] y) <float[1,1,2] w = {1, 2}, float[1,1,2] v = {3, 2}>"
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "old", "new", "x"),
+    [
+        (SIGNAL, "y = Conv<dilations = [9000], pads = [9000, 0]>(x, {})", "w", "v", (1, 1, 9999)),
+        (
+            SIGNAL,
+            "y = MaxPool<{}>(x)",
+            "kernel_shape = [201], pads = [100, 100]",
+            "kernel_shape = [203], pads = [101, 101]",
+            (1, 1, 2000),
+        ),
+        (
+            "(float[1,N,1] x) => (float[1,A,B,2] y)"
+            "<int64 a = {160}, int64 b = {161}, int64 n = {16}>",
+            "y = STFT(x, {}, , n)",
+            "a",
+            "b",
+            (1, 800, 1),
+        ),
+        (
+            "(float[H,W] x) => (float[1,1] y) <int64[2] s = {100, 100}, int64[2] e = {9999, 9999}>",
+            "t = Slice(x, s, e) y = {}(t)",
+            "ReduceSum",
+            "ReduceL1",
+            (110, 110),
+        ),
+    ],
+)
+def test_a_change_that_needs_long_axes_is_shown(head, body, old, new, x):
+    assert differing(head, body.format(old), body.format(new), x=noise(*x)) == "differs"
+
+
+def test_a_change_that_needs_a_long_sequence_is_shown():
+    head = "(seq(float[2]) x) => (float[2] y) <int64 most = {20}, int64 one = {1}>"
+    body = "n = SequenceLength(x) m = {} at = Sub(m, one) y = SequenceAt(x, at)"
+    pair = body.format("Identity(n)"), body.format("Min(n, most)")
+    assert differing(head, *pair, x=list(noise(30, 2))) == "differs"
+
+
+def test_a_change_is_searched_at_more_than_the_first_sizes():
+    head = """(float[N] x, int64 k) => (float[N] y) <int64 p = {31}, int64 q = {1009},
+        int64 m = {31}, int64 o = {500}, int64[1] s = {0}, int64[1] e = {3}>"""
+    gate = " a = Add(k, o) h = Mul(a, p) g = Mod(h, q) c = Equal(g, m) y = Where(c, {}, x)"
+    before = "t = ReduceMax(x)" + gate.format("t")
+    after = "few = Slice(x, s, e) u = ReduceMax(few)" + gate.format("u")
+    found = differing(head, before, after, x=floats(1, 2, 3, 4), k=np.array(510))
+    assert found in ("differs", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ("a.*", "(?s)a.*", "a\nb"),
+        ("[a-z]+", "[a-z]{1,500}", "a" * 501),
+        ("(ab)*c", "(ab){0,9}c", "ab" * 10 + "c"),
+    ],
+    ids=["newline", "length", "repeats"],
+)
+def test_two_patterns_are_told_apart(old, new, text):
+    pair = (f'y = RegexFullMatch<pattern = "{pattern}">(x)' for pattern in (old, new))
+    assert differing("(string[N] x) => (bool[N] y)", *pair, x=np.array([text], object)) == "differs"
+
+
+def test_a_limit_on_splits_is_reached():
+    pair = (f'y, n = StringSplit<delimiter = ";", maxsplit = {most}>(x)' for most in (12, 13))
+    head = "(string[N] x) => (string[N,K] y, int64[N] n)"
+    assert differing(head, *pair, x=np.array(["a;" * 20], object)) == "differs"
+
+
+def test_a_bound_on_the_tail_of_a_draw_is_not_harmless():
+    head = VECTOR + "<float low = {-5}, float high = {5}>"
+    draw = "RandomNormalLike<seed = 1.0>(x)"
+    pair = models(head, f"y = {draw}", f"t = {draw} y = Clip(t, low, high)")
+    assert verdict(pair) in ("differs", "inconclusive")

@@ -10,7 +10,8 @@ from onnx_assay.inputs.aiming import Aim, Obstacle
 from onnx_assay.inputs.local import LocalSearch
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.supply import Supply
-from onnx_assay.inputs.thresholds import Kind
+from onnx_assay.inputs.sweeping import unshared_lengths
+from onnx_assay.inputs.thresholds import Kind, Threshold
 from onnx_assay.inputs.trial import Trial, fitted, largest_float
 from onnx_assay.inputs.wishes import Wishes
 
@@ -21,9 +22,11 @@ __all__ = [
     "Obstacle",
     "Probe",
     "Supply",
+    "Threshold",
     "Trial",
     "Wishes",
     "fitted",
     "largest_float",
     "probe",
+    "unshared_lengths",
 ]

@@ -16,6 +16,7 @@ from onnx_assay.inputs.lengths import crossing_sizes
 from onnx_assay.inputs.moves import Bounds, Move, moves_across, moves_of_elements
 from onnx_assay.inputs.probing import Inputs, Probe, probe
 from onnx_assay.inputs.rows import in_batches, key_rows, rule_rows
+from onnx_assay.inputs.sweeping import Sweep, unshared_lengths
 from onnx_assay.inputs.thresholds import ABOVE, Kind, Recorder, Span, Threshold, changed_rows
 from onnx_assay.inputs.trial import Trial, fitted
 from onnx_assay.inputs.wishes import Axis, Sizes
@@ -27,6 +28,7 @@ _LONG_WORK, _LONG_ELEMENTS = 8_000_000_000, 2**26  # For all long trials, and fo
 _TABLE_WORK = 2_000_000_000  # A table's end is worth less than a window.
 _SKETCHES = 4000  # Nodes up to which a model is sketched at many sizes.
 _MOST_TRIALS = 64
+_LONG_SIZES, _LONG_ANYWAY = (65, 257, 1025, 4097), 50_000_000  # And the work at which they end.
 _ALIKE = 1e-4  # Outputs that differ by more than this share are worth judging.
 
 
@@ -105,6 +107,8 @@ class Aim:
         self.reached = {threshold: set(sides) for threshold, sides in reached.items()}
         self.misses: dict[Threshold, Miss] = {}
         self.of_sizes: set[Threshold] = set()
+        self.is_swept = True
+        """Every row was tried of each table that the changed nodes do not share."""
         self._long_work, self._room = _LONG_WORK, _MOST_TRIALS
         self._aimed: set[Threshold] = set()
         self._moves: list[tuple[Threshold, Move]] = []
@@ -133,6 +137,37 @@ class Aim:
             yield from self._from(start, found)
         yield from self._together()
         yield from self._at_ties(inputs, probes)
+        if len(self._changed_by_plan) > 1:
+            yield from self._through_tables(inputs, probes)
+            yield from self._long()
+
+    def _through_tables(self, inputs: Inputs, probes: Sequence[Probe]) -> Iterator[Trial]:
+        """Rows cannot be compared one by one where a table was also turned, split or scaled."""
+        if not (lengths := unshared_lengths(probes, self._changed_by_plan)):
+            return
+        ends = [x for found in probes for x in found.spans if x.kind is Kind.TABLE_END]
+        for name in self._behind([x for x in ends if x.step in self._changed]):
+            if inputs[name].dtype.kind in "iu":
+                sweep = Sweep(partial(self._probes, most=_LONG_WORK), inputs, _TABLE_WORK)
+                worst = sweep.worst(name, lengths, self._space.bounds[name])
+                self.is_swept &= sweep.is_complete
+                if worst is not None and self._space.accepts(found := self._probes(worst)[0]):
+                    yield self._space.trial(worst, found, f"the rows for {name} that differ most")
+
+    def _long(self) -> Iterator[Trial]:
+        """Each axis and then all of them, since not every way to use a size is a threshold."""
+        axes = list(self._space.axes)
+        for group in [*([axis] for axis in axes), *[axes] * (len(axes) > 1)]:
+            work = self._starts[0][1][0].work
+            for size in _LONG_SIZES:
+                if work * 4 ** (len(group) - 1) > _LONG_ANYWAY:
+                    break
+                options = (dict.fromkeys(group, n) for n in (size, size - 1))
+                sizes = next(filter(self._resized, options), None)
+                if sizes is None or (found := self._resized(sizes)) is None:
+                    break
+                if (work := found[1].work) <= 4 * _LONG_ANYWAY:
+                    yield from self._attempt(_Point(sizes), free=True, label="long inputs")
 
     def _at_ties(self, inputs: Inputs, probes: Sequence[Probe]) -> Iterator[Trial]:
         """Moving all elements at once seldom changes which is the greatest."""
@@ -310,7 +345,14 @@ class Aim:
             inputs = move.applied(inputs or {}, self._space.bounds)
         return inputs
 
-    def _attempt(self, point: _Point, *, keep: bool = False, free: bool = False) -> Iterator[Trial]:
+    def _attempt(
+        self,
+        point: _Point,
+        *,
+        keep: bool = False,
+        free: bool = False,
+        label: str = "a size at a threshold",
+    ) -> Iterator[Trial]:
         """With `free`, it is a long trial, which has a budget of its own."""
         inputs = self._inputs_at(point)
         if inputs is None or self._room <= 0 or (self._budget <= 0 and not free and not keep):
@@ -332,7 +374,7 @@ class Aim:
             self._starts.append((point, probes))
         if new or keep or any(_differ(probes[0], other) for other in probes[1:]):
             self._room -= 1
-            label = ", ".join(map(str, point.moves)) or "a size at a threshold"
+            label = ", ".join(map(str, point.moves)) or label
             yield self._space.trial(inputs, probes[0], label)
 
     def _note(self, probes: Sequence[Probe]) -> bool:

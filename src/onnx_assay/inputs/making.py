@@ -17,7 +17,7 @@ from onnx_assay.inputs.counts import length_reader, with_lengths
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Order, Recipe, Tame, tensor
 from onnx_assay.inputs.roles import Flow, Role
-from onnx_assay.inputs.texts import texts
+from onnx_assay.inputs.texts import edge_texts, texts
 from onnx_assay.inputs.wishes import Sizes, Slot, Wishes
 from onnx_assay.models import conform_element, element_type
 from onnx_assay.operators import NodeError
@@ -34,6 +34,8 @@ class Draft:
     draw: int = 0
     fills: Mapping[str, Any] = field(default_factory=dict)
     """Inputs that hold one number throughout."""
+    items: int = 3
+    """In an input that is a sequence."""
 
 
 class Maker:
@@ -102,7 +104,9 @@ class Maker:
             if slot.dtype is STRING:
                 count = len(use.landmarks) + _MATCHES * len(use.patterns)
                 marks = [x for x in use.landmarks if isinstance(x, str)]
-                keys: list[Any] = [*marks, *texts(use, count, self._rng(slot, Draft({})))]
+                rng = self._rng(slot, Draft({}))
+                keys: list[Any] = [*marks, *texts(use, count, rng)]
+                keys += edge_texts(use.patterns, rng) if flow.compares else ()
             else:
                 numbers = (x for x in use.keys if not isinstance(x, str))
                 keys = [x for x in numbers if slot.dtype.lowest <= x <= slot.dtype.highest]
@@ -147,7 +151,10 @@ class Maker:
             empty = draft.recipe is Recipe.ZERO_ROW
             return None if empty else self._value(slot, inner, order, draft, rng)
         if kind.HasField("sequence_type"):
-            inner, count = kind.sequence_type.elem_type, 1 if draft.recipe is Recipe.TIES else 3
+            inner, count = (
+                kind.sequence_type.elem_type,
+                1 if draft.recipe is Recipe.TIES else draft.items,
+            )
             return [self._value(slot, inner, order, draft, rng) for _ in range(count)]
         if kind.HasField("map_type"):
             texts = element_type(kind.map_type.key_type) is STRING

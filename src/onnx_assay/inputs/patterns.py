@@ -12,6 +12,7 @@ _ALPHABET = string.ascii_letters + string.digits + string.punctuation + " é"
 _CLASSES = {"DIGIT": r"\d", "WORD": r"\w", "SPACE": r"\s"}
 _SPARE = 10  # Open-ended repeats in one string. A near miss of more may backtrack for minutes.
 _LONGEST = 300  # Of a counted repeat.
+_MOST_COUNTED = 1000  # RE2 refuses more.
 
 
 @lru_cache(256)
@@ -27,14 +28,17 @@ def is_readable(pattern: str) -> bool:
     return True
 
 
-def matching(pattern: str, rng: Generator) -> str:
-    """Anchors, word boundaries and flags are ignored, so with those it may be a near miss."""
-    return _Writer(rng).sequence(_parsed(pattern))
+def matching(pattern: str, rng: Generator, *, overshoots: bool = False) -> str:
+    """Anchors, word boundaries and flags are ignored, so with those it may be a near miss.
+
+    With `overshoots`, about one counted repeat goes on once too often.
+    """
+    return _Writer(rng, overshoots).sequence(_parsed(pattern))
 
 
 class _Writer:
-    def __init__(self, rng: Generator) -> None:
-        self._rng, self._spare = rng, _SPARE
+    def __init__(self, rng: Generator, overshoots: bool) -> None:
+        self._rng, self._spare, self._overshoots = rng, _SPARE, overshoots
 
     def _pick(self, options: Any) -> Any:
         return options[self._rng.integers(len(options))]
@@ -60,6 +64,9 @@ class _Writer:
         return ""
 
     def _count(self, least: int, most: int) -> int:
+        if self._overshoots and most <= _MOST_COUNTED and self._pick([True, False]):
+            self._overshoots = False
+            return most + 1
         if most <= _LONGEST:
             return int(self._pick([least, most, self._rng.integers(least, most + 1)]))
         more = min(self._pick([0, 1, 2, 5]), self._spare)

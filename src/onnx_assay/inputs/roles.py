@@ -50,6 +50,10 @@ class Flow:
         self.steps = list(plan.all_steps())
         self._plans = [plan, *(body for step in self.steps for body in step.bodies.values())]
 
+    @property
+    def compares(self) -> bool:
+        return bool(self._others)
+
     @cached_property
     def _readers(self) -> dict[str, list[tuple[Step, int]]]:
         readers = defaultdict(list)
@@ -63,14 +67,15 @@ class Flow:
         return {name: step for step in self.steps for name in step.outputs}
 
     def use_of(self, slot: Slot) -> Use:
-        use = self._own_use(slot)
-        every = [use, *(other._own_use(slot) for other in self._others)]
+        most = None if self.compares else _SMALL  # Two models may differ in any one key.
+        use = self._own_use(slot, most)
+        every = [use, *(other._own_use(slot, most) for other in self._others)]
         landmarks = dict.fromkeys(mark for each in every for mark in each.landmarks)
         patterns = dict.fromkeys(pattern for each in every for pattern in each.patterns)
         keys = dict.fromkeys(key for each in every for key in each.keys)
         return replace(use, landmarks=tuple(landmarks), keys=tuple(keys), patterns=tuple(patterns))
 
-    def _own_use(self, slot: Slot) -> Use:
+    def _own_use(self, slot: Slot, most_keys: int | None) -> Use:
         uses = list(self._uses(slot.name))
         meanings = [(step, step.meaning(position)) for step, position in uses]
         others = [
@@ -80,7 +85,7 @@ class Flow:
             for name, meaning in step.operands()
             if meaning.compared and name != step.inputs[position]
         ]
-        keys = [key for step, position in uses for key in _listed(step, position)]
+        keys = [key for step, position in uses for key in _listed(step, position, most_keys)]
         categories = [
             (step.inputs[position], tuple(_listed(step, position)))
             for (step, meaning), (_, position) in zip(meanings, uses, strict=True)
@@ -188,7 +193,7 @@ def _passed_on(step: Step) -> list[str]:
     return [name for name, meaning in step.operands() if meaning.passed_on]
 
 
-def _listed(step: Step, position: int) -> list[float | str]:
+def _listed(step: Step, position: int, most: int | None = _SMALL) -> list[float | str]:
     """The keys, categories or thresholds that a node's attributes hold for this input."""
     given = [step.attributes.get(name) for name in step.meaning(position).compared_with]
     lists = [
@@ -196,4 +201,4 @@ def _listed(step: Step, position: int) -> list[float | str]:
         for x in given
         if x is not None
     ]
-    return [key for keys in lists for key in keys[:_SMALL] if key == key]
+    return [key for keys in lists for key in keys[:most] if key == key]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -136,11 +137,16 @@ class Search:
     def magnified(self) -> Iterator[Trial]:
         """Values at which a formula that is right in real numbers overflows, or cancels."""
         yield from self.at({}, Recipe.OFFSET)
-        for inputs, label in magnified(self.first.inputs, self.bounds):
+        for inputs, label in chain(magnified(self.first.inputs, self.bounds), self._lengthened()):
             with limits(tensor_bytes=self._room()):
                 found = probe(self._plan, inputs, most=max(_AMPLE, _DEARER * self._normal.work))
             if self.accepts(found):
                 yield self.trial(inputs, found, label)
+
+    def _lengthened(self) -> Iterator[tuple[Inputs, str]]:
+        if any(isinstance(value, list) for value in self.first.inputs.values()):
+            for items in (2, 33, 257) if self.is_small else (2,):
+                yield self._maker.make(replace(self._base, items=items)), f"sequences of {items}"
 
     def _room(self) -> int:
         """A large input value may become a size, in any number of ways."""

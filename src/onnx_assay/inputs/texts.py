@@ -1,6 +1,7 @@
 """Strings for one input: what its nodes look for, and near misses of that."""
 
 import re
+import string
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -12,6 +13,8 @@ from onnx_assay.inputs.roles import Use
 
 _WORDS = ("the", "Quick", "fox", "a b", "", "12", "-0.5", "naïve", "DOG")
 _DRAWS = 16  # For each pattern.
+_EDITED = 3  # Matches of each pattern.
+_CHARACTERS = string.printable + "éÉß٣中😀\u00a0"
 
 
 def texts(use: Use, count: int, rng: Generator) -> list[str]:
@@ -35,6 +38,18 @@ def texts(use: Use, count: int, rng: Generator) -> list[str]:
     turns = zip_longest(*(mixed[index] for index in rng.permutation(len(mixed))))
     ordered = [text for turn in turns for text in turn if text is not None]
     return [ordered[index % len(ordered)] for index in range(count)]
+
+
+def edge_texts(patterns: Sequence[str], rng: Generator) -> list[str]:
+    """Where two patterns may part: one repeat too many, or any one character in a match."""
+    found: list[str] = []
+    for pattern in filter(is_readable, patterns):
+        found += [matching(pattern, rng, overshoots=True) for _ in range(_DRAWS)]
+        matches = sorted({matching(pattern, rng) for _ in range(_DRAWS)} - {""})
+        for text in sorted(matches, key=len)[:_EDITED]:
+            for at in rng.permutation(len(text))[:_DRAWS]:
+                found += [text[:at] + other + text[at + 1 :] for other in _CHARACTERS]
+    return found
 
 
 def _some(words: Sequence[str], count: int, rng: Generator) -> list[str]:

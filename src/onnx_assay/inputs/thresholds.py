@@ -19,6 +19,7 @@ BELOW, AT, ABOVE = -1, 0, 1
 _TO_THE_END = 2**29  # Exporters write 10⁹ or a type's limit for a slice that has no end.
 _PLACES = 48  # Of one kind in one node. A rule's own loop repeats them.
 _RIVALS = 16
+_SHORT_WINDOW = 16  # The usual sizes are past it.
 
 
 class Kind(Enum):
@@ -29,6 +30,8 @@ class Kind(Enum):
     TABLE_END = "end of a table"
     ROW = "row of a table"
     SIZE_BOUND = "bound on a size"
+    WINDOW = "window"
+    """Until an axis holds two of them, some taps see only padding, and no stride is taken."""
     CONDITION = "condition"
     """It is true or false, so there is no distance to go by."""
     DOMAIN = "edge of a domain"
@@ -43,6 +46,7 @@ _WANTED: dict[Kind, set[int]] = {
     Kind.BOUND: {BELOW, ABOVE},
     Kind.TYPE_LIMIT: {BELOW, ABOVE},
     Kind.CONDITION: {BELOW, ABOVE},
+    Kind.WINDOW: {ABOVE},
     Kind.TABLE_END: {AT},
     Kind.ROW: {AT},
     Kind.DOMAIN: set(),
@@ -108,10 +112,19 @@ class Recorder:
     def primitive(
         self, name: str, operands: Sequence[Array], parameters: Mapping[str, Any]
     ) -> None:
-        if all(x.data.size for x in operands):
+        if name in _SLIDING:
+            self._windows(operands, parameters)
+        elif all(x.data.size for x in operands):
             of_sizes = all(x.settled for x in operands[name.startswith("take") :])
             for kind, a, b in self._pairs(name, operands, parameters):
                 self._note(kind, a, b, of_sizes)
+
+    def _windows(self, operands: Sequence[Array], parameters: Mapping[str, Any]) -> None:
+        kernel = parameters.get("kernel") or operands[-1].data.shape[2:]
+        steps = parameters["strides"], parameters["dilations"]
+        for size, taps, stride, gap in zip(operands[0].data.shape[2:], kernel, *steps, strict=True):
+            if (reach := 2 * (taps - 1) * gap + stride) > _SHORT_WINDOW:
+                self._note(Kind.WINDOW, np.asarray(size - reach), 0, True)
 
     def sizes(self, a: int, b: int) -> None:
         if abs(a - b) < _TO_THE_END:
@@ -191,6 +204,7 @@ def _contests(x: Data, axis: int, *, lowest: bool) -> Iterator[tuple[Kind, Data,
         yield Kind.CONTEST, np.asarray(rivals[index]), others.min(0) if lowest else others.max(0)
 
 
+_SLIDING = ("convolve", "windows", "window_sum", "window_max")
 _ORDERING = ("argmax", "argmin")
 # The first places at which these jump, or have a corner.
 _LEVELS = {
@@ -205,7 +219,7 @@ _EDGES = {
 _NARROWING = ("convert", "narrow", "snap")
 _WATCHED = frozenset(
     {"less", "less_equal", "equal", "remainder", "divide", "maximum", "minimum", "take"}
-    | {"take_along", "bit_and", "bit_or", *_LEVELS, *_EDGES, *_NARROWING, *_ORDERING}
+    | {"take_along", "bit_and", "bit_or", *_LEVELS, *_EDGES, *_NARROWING, *_ORDERING, *_SLIDING}
 )
 
 

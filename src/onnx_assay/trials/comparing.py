@@ -165,11 +165,11 @@ class _Pair:
         self._aim = supply.aim(self._plans, settling.changed_steps)
         yield from taken(self._aim.trials() if self._aim else (), supply.probing_values())
         yield from supply.overriding(set(self._after.inputs))
-        settling.learn_from(tried)
+        settling.learn_from(tried, thorough=supply.is_small)
         if settling.is_pending or supply.is_small:
             tried.clear()
             yield from taken(supply.magnified())
-            settling.learn_from(tried)
+            settling.learn_from(tried, thorough=supply.is_small)
 
     def _gives_values(self, trial: Trial) -> bool:
         outputs = run_as_declared(self._before, trial.inputs).outputs

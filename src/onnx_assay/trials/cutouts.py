@@ -175,7 +175,7 @@ def _is_float(value: Value) -> TypeGuard[Array]:
 
 
 class _Altering(TolerantWalk):
-    """Moves a part's result towards its changed form, each element by its own share from `least`."""
+    """Moves each element of a part's result towards its changed form, by a share from `least`."""
 
     def __init__(self, part: Part, old: Data, new: Data, least: float) -> None:
         super().__init__(Reading())

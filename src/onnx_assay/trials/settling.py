@@ -1,15 +1,26 @@
 """Settling each change that a proof left: it is shown, harmless, or no input has reached it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from onnx_assay.core.draws import Stream, drawing
 from onnx_assay.core.errors import AssayError
 from onnx_assay.core.program import Instruction
 from onnx_assay.core.tensor import Array
-from onnx_assay.inputs import Aim, Kind, LocalSearch, Obstacle, Probe, Trial, probe
+from onnx_assay.inputs import (
+    Aim,
+    Kind,
+    LocalSearch,
+    Obstacle,
+    Probe,
+    Threshold,
+    Trial,
+    probe,
+    unshared_lengths,
+)
 from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
 from onnx_assay.proof import Change, Proof, Ranges
@@ -17,13 +28,16 @@ from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts
 from onnx_assay.trials.outcome import Outcome, Settled, Status
 from onnx_assay.trials.pairs import pair_trial
+from onnx_assay.trials.sampling import key_of
 from onnx_assay.trials.verdicts import identical
 
 _ON_WHOLE_MODELS = "no trial of the whole models shows a difference"
 _LEFT_OPEN = "the standard leaves its result open, and not the original's"
 _ROUNDED = "it rounds a result that the original has exactly, and a later step may jump on that"
 _HIDDEN = "it changes a value, but on no input tried did an output depend on the changed elements"
+_A_ROW = "a row of a table that has changed"
 _MOST_TRIED = 50  # Changes that are held against the input which shows a defect.
+_SEEDS = 32  # A threshold that so many draws miss may be missed by the trials too.
 _SMALL = 64  # Elements of a constant that count in telling whether two changes are of one form.
 
 
@@ -51,6 +65,8 @@ class Settling:
         self._alone: set[int] = set()
         """The changes that are harmless whatever the rest of the model does."""
         self._without_witness: set[Any] = set()
+        self._with_tables: set[int] = set()
+        self._shapes: set[Any] = set()
 
     @property
     def is_pending(self) -> bool:
@@ -61,20 +77,38 @@ class Settling:
         """Of each model."""
         return [[x for change in self._changes for x in _steps(change)[side]] for side in (0, 1)]
 
-    def learn_from(self, trials: Iterable[Trial]) -> None:
-        """Search each change that they lead to for a witness, and see which they reach."""
+    def learn_from(self, trials: Sequence[Trial], *, thorough: bool) -> None:
+        """Search each change that they lead to for a witness, and see which they reach.
+
+        A search keeps the sizes that it starts from. With `thorough`, other sizes are tried too.
+        """
+        largest = max((x for x in trials if not x.harsh), key=_elements, default=None)
         for trial in trials:
-            pending = [index for index in range(len(self._changes)) if index not in self._settled]
+            shapes = tuple(getattr(x, "shape", None) for x in trial.inputs.values())
+            again = self._alone if thorough and shapes not in self._shapes else ()
+            self._shapes.add(shapes)
+            pending = [
+                index
+                for index in range(len(self._changes))
+                if index not in self._settled or (index in again and not trial.harsh)
+            ]
             if not pending:
-                return
+                continue
             parts = [self._changes[index].parts for index in pending]
             exposure = Exposure(self._plans[0], trial)
             for index, cut in zip(pending, cutouts(self._plans, parts, trial), strict=True):
-                if cut is not None:
+                if cut is not None and not _is_idle(cut):
+                    if index in again and trial is largest:
+                        self._unsettle(index)
                     self._learn(index, cut, trial, exposure)
 
     def _learn(self, index: int, cut: Cutout, trial: Trial, exposure: Exposure) -> None:
         reached = self._witness(index, cut, Trial(cut.inputs, trial.label))
+        if reached:
+            self._unsettle(index)
+            probes = [probe(plan, cut.inputs) for plan in cut.plans]
+            if unshared_lengths(probes, [list(plan.all_steps()) for plan in cut.plans]):
+                self._with_tables.add(index)
         if reached and not reached.doubt and not exposure.shows(self._changes[index].parts[0], cut):
             reached = replace(reached, doubt=_HIDDEN)
         if reached and not reached.doubt:
@@ -83,7 +117,7 @@ class Settling:
             )
         elif reached:
             self._witnesses[index] = reached
-        elif index not in self._witnesses:
+        elif index not in self._witnesses and index not in self._settled:
             self._search(index, cut)
         seen = self._seen.setdefault(index, {})
         for name, value in cut.inputs.items():
@@ -93,6 +127,10 @@ class Settling:
 
     def _settle(self, index: int, reason: str) -> None:
         self._settled[index] = Settled(self._changes[index].text, Status.HARMLESS, reason)
+
+    def _unsettle(self, index: int) -> None:
+        self._alone.discard(index)
+        self._settled.pop(index, None)
 
     def _search(self, index: int, cut: Cutout) -> None:
         form, outside = (_form(cut), self._changes[index].is_sensitive), None
@@ -110,8 +148,11 @@ class Settling:
                 self._witnesses[index] = found
                 return
         rows = [x for x in search.aim.reached if x.kind is Kind.ROW and search.aim.is_open(x)]
-        if rows and not all(x in search.aim.of_sizes for x in rows):
-            self._witnesses[index] = _Witness("a row of a table that has changed", {})
+        if not search.aim.is_swept or not all(x in search.aim.of_sizes for x in rows):
+            self._witnesses[index] = _Witness(_A_ROW, {})
+            return
+        if rare := _rare_draw(cut):
+            self._witnesses[index] = _Witness(f"a rare draw, past {rare}", {})
             return
         self._alone.add(index)
         if outside:
@@ -184,6 +225,8 @@ class Settling:
                 change.text, Status.HARMLESS, "it is within rounding on the given inputs"
             )
         reason = _missed_size(aim, _steps(change))
+        if aim and not aim.is_swept and index in self._with_tables - self._alone:
+            reason = reason or f"it would show on {_A_ROW}, and there are too many to try"
         if reason is None and index not in self._settled:
             reason = self._why_unreached(index)
         return Settled(change.text, Status.UNREACHED, reason) if reason else self._settled[index]
@@ -213,7 +256,7 @@ class Settling:
         advice = "Give inputs that lead there with --inputs, or state your domain with --range"
         witness, seen = self._witnesses.get(index), self._seen.get(index, {})
         if witness is None:
-            return f"no input led into its branch. {advice}"
+            return f"no input led into its branch, or gave it any elements. {advice}"
         if witness.doubt:
             return f"on {witness.label}, {witness.doubt}"
         needs = ""
@@ -235,17 +278,54 @@ def _steps(change: Change) -> list[list[Step]]:
 
 
 def _missed_size(aim: Aim | None, steps: Sequence[Sequence[Step]]) -> str | None:
-    """Why a size that only one side of a change answers to was not tried."""
+    """Why a size that a window or only one side of a change answers to was not tried."""
     misses = aim.misses if aim else {}
     sides = [{miss: x for x, miss in misses.items() if x.step in some} for some in map(set, steps)]
     lone = [
-        (miss, side[miss]) for side in sides for miss in side if not all(miss in x for x in sides)
+        (miss, threshold)
+        for side in sides
+        for miss, threshold in side.items()
+        if threshold.kind is Kind.WINDOW or not all(miss in x for x in sides)
     ]
     if not lone:
         return None
     miss, threshold = min(lone, key=lambda item: item[0].size)
     why = "is too costly to try" if miss.obstacle is Obstacle.COSTLY else "has no valid input yet"
     return f"{threshold} lies at {miss}, which {why}. {miss.advice}"
+
+
+def _rare_draw(cut: Cutout) -> Threshold | None:
+    """A threshold that the change's own draws do not cross, so that no sample would show it."""
+    steps = [list(plan.all_steps()) for plan in cut.plans]
+    if not any(step.is_random for side in steps for step in side):
+        return None
+    sides: dict[Threshold, set[int]] = {}
+    margins: list[dict[Threshold, list[Any]]] = [{}, {}]
+    for seed in range(_SEEDS):
+        for plan, seen, own in zip(cut.plans, margins, steps, strict=True):
+            drawing_steps = [step for step in own if step.is_random]
+            streams = {key_of(step): Stream(str(at)) for at, step in enumerate(drawing_steps)}
+            with drawing((seed,), streams):
+                spans = probe(plan, cut.inputs).spans
+            for threshold, span in spans.items():
+                sides.setdefault(threshold, set()).update(span.sides)
+                seen.setdefault(threshold, []).append(span)
+    lone = (
+        threshold
+        for own, other in (margins, margins[::-1])
+        for threshold, spans in own.items()
+        if len({*spans}) > 1 and spans not in other.values()
+    )
+    return next((x for x in lone if not sides[x] >= x.wanted - {0}), None)
+
+
+def _elements(trial: Trial) -> int:
+    return sum(getattr(x, "size", 1) for x in trial.inputs.values())
+
+
+def _is_idle(cut: Cutout) -> bool:
+    """Whether all that it is given is empty, so that it has shown nothing."""
+    return bool(cut.inputs) and not any(getattr(x, "size", 1) for x in cut.inputs.values())
 
 
 def _agree(cut: Cutout, trial: Trial) -> bool:

@@ -46,7 +46,9 @@ def join_texts(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _delimiters(node: Attributes) -> list[str]:
-    return [re.escape(node.get("delimiter", "")) or " +"]
+    gap, most = re.escape(node.get("delimiter", "")), node.get("maxsplit", -1)
+    past_the_last = [f"(?:a{gap or ' '}){{{most + 1}}}a"] if 0 < most < 1000 else []
+    return [gap or " +", *past_the_last]
 
 
 @operator("StringSplit")
