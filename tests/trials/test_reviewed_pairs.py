@@ -193,3 +193,28 @@ def test_a_bound_on_the_tail_of_a_draw_is_not_harmless():
     draw = "RandomNormalLike<seed = 1.0>(x)"
     pair = models(head, f"y = {draw}", f"t = {draw} y = Clip(t, low, high)")
     assert verdict(pair) in ("differs", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "u = Sub(t, one) v = Mul(u, big) y = Tanh(v)",
+        "u = Sub(t, one) v = Mul(u, some) w = Mul(v, some) z = Mul(w, some) y = Erf(z)",
+        "u = Mul(t, big) v = Sub(u, big) y = Sigmoid(v)",
+        "u = Sub(t, one) a = Abs(u) d = Add(a, tiny) y = Div(u, d)",
+        "u = Sub(t, one) a = Abs(u) d = Add(a, tiny) y = Log(d)",
+        "u = Sub(t, one) a = Abs(u) y = Sqrt(a)",
+        "t0 = Identity(t) "
+        + " ".join(f"t{at + 1} = Mul(t{at}, t{at})" for at in range(24))
+        + " y = Identity(t24)",
+    ],
+    ids=["scale", "scales", "scale first", "quotient", "logarithm", "root", "squares"],
+)
+def test_a_rounding_that_several_steps_magnify_is_not_proved(rest):
+    head = (
+        VECTOR
+        + f"""<float c = {{41}}, float r = {{{1 / 41}}}, float one = {{1}},
+        float some = {{300}}, float big = {{1e9}}, float tiny = {{1e-12}}>"""
+    )
+    pair = "t = Div(x, c) " + rest, "t = Mul(x, r) " + rest
+    assert differing(head, *pair, x=floats(41)) in ("differs", "inconclusive")

@@ -13,6 +13,7 @@ from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.program import Instruction, Literal
 from onnx_assay.core.rounding import Approximate, Step, Summed
 from onnx_assay.proof.constants import MOVES
+from onnx_assay.proof.gains import magnified
 from onnx_assay.proof.passes import Keep
 from onnx_assay.proof.rewrites.patterns import certain, is_all
 
@@ -54,6 +55,7 @@ def sensitive_steps(
     flow = _Flow(emitted)
     others = [item for item in instructions if item.primitive is None and item.operands]
     pending = [demand for use in emitted for demand in flow.demands(use)]
+    pending += [(item, Keep.EXACT_BITS) for item in magnified(emitted, flow.sign)]
     for item in others:  # What a loop or an opaque node does with a value is not followed.
         if item.name in ("loop", "opaque") and not surely:
             pending += [(operand, _EVERYTHING) for operand in item.operands]
@@ -119,11 +121,11 @@ class _Flow:
             yield x, Keep.EXACT_BITS
         elif (
             name in _BOUNDED_DOMAIN
-            or (name == "sqrt" and self._sign(x) < 0)
-            or (name == "log" and self._sign(x) < 1)
+            or (name == "sqrt" and self.sign(x) < 0)
+            or (name == "log" and self.sign(x) < 1)
         ):
             yield x, Keep.BITS
-        elif name == "divide" and self._sign(last) < 1:
+        elif name == "divide" and self.sign(last) < 1:
             yield last, _EVERYTHING
         elif name == "power" and not self._is_mild_power(x, last):
             yield from ((operand, _EVERYTHING) for operand in operands)
@@ -161,9 +163,9 @@ class _Flow:
         if data is None or not (np.abs(data) <= _MILD_EXPONENT).all():
             return False
         whole, positive = (data == np.rint(data)).all(), (data >= 0).all()
-        return bool(self._sign(base) >= (1 if not positive else 0 if not whole else -1))
+        return bool(self.sign(base) >= (1 if not positive else 0 if not whole else -1))
 
-    def _sign(self, item: Instruction, depth: int = _DEEPEST) -> int:
+    def sign(self, item: Instruction, depth: int = _DEEPEST) -> int:
         """1 if it is positive and 0 if it is not negative, however it is rounded. Else -1."""
         if item.is_constant:
             data = item.read().data if isinstance(item, Literal) else None
@@ -184,7 +186,7 @@ class _Flow:
         if squares or name == "absolute" or (name == "power" and is_all(operands[1], 2)):
             return 0
         if name in ("add", "maximum"):
-            signs = [self._sign(x, depth) for x in operands]
+            signs = [self.sign(x, depth) for x in operands]
             return max(signs) if name == "maximum" or min(signs) >= 0 else -1
         if name == "select":
             operands = operands[1:]
@@ -192,7 +194,7 @@ class _Flow:
             operands = operands[:1]
         elif name not in _KEEP_SIGNS:
             return -1
-        return min(self._sign(x, depth) for x in operands)
+        return min(self.sign(x, depth) for x in operands)
 
 
 _KEEP_SIGNS = MOVES | {
