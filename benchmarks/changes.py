@@ -177,9 +177,9 @@ def graphs(graph):
 @cache
 def original(name):
     """The model, the nodes that a run computes and an output needs, and its float values."""
+    from onnx_assay.evaluation import run_as_declared
     from onnx_assay.inputs import Supply, probe
     from onnx_assay.operators import plan_of
-    from onnx_assay.oracle import run_as_declared
 
     model = models.load(fetch(name))
     plan, inputs = plan_of(model), next(iter(Supply(model))).inputs

@@ -6,9 +6,9 @@ from typing import Any
 import onnx
 
 from onnx_assay import models, proof
+from onnx_assay.evaluation import exact_outputs
 from onnx_assay.models import Source
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import exact_outputs
 
 
 def evaluate(model: Source, inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,10 +10,10 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from onnx_assay import models
 from onnx_assay.core.errors import InputError, OptionError
+from onnx_assay.evaluation import exact_outputs
 from onnx_assay.models.conforming import required_inputs
 from onnx_assay.operators import plan_of
 from onnx_assay.operators.plan import NEWEST_OPSETS
-from onnx_assay.oracle.exact import exact_outputs
 
 __all__ = ["PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -11,11 +11,12 @@ import pytest
 from onnx import helper, numpy_helper
 
 from onnx_assay import backend
+from onnx_assay.evaluation import exact_outputs, feeds_of
 from onnx_assay.models import Model
 from onnx_assay.operators import Walk, plan_of
-from onnx_assay.oracle.exact import exact_outputs, feeds_of
 from onnx_assay.oracle.noisy import NoisyReading
-from onnx_assay.oracle.tolerance import Stage, Tolerance
+from onnx_assay.oracle.policy import Stage
+from onnx_assay.oracle.tolerance import Tolerance
 
 ML, ORT = "ai.onnx.ml", "com.microsoft"
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.models import Model
 from onnx_assay.operators import Walk, plan_of
-from onnx_assay.oracle.exact import feeds_of
-from onnx_assay.oracle.judging import judge
+from onnx_assay.oracle.comparing import compare
 from onnx_assay.oracle.noisy import NoisyReading
-from onnx_assay.oracle.tolerance import CONVICTION, Tolerance
+from onnx_assay.oracle.policy import THOROUGH
+from onnx_assay.oracle.tolerance import Tolerance
 from tests.operators.support import (
     ML,
     ORT,
@@ -30,8 +31,8 @@ CHANNELS = [f32([1.3, 0.7, 2.1]), f32([0.1, 0.2, 0.3]), f32([1000, 1000, 1000]),
 def passes(sample, seen):
     model, feeds = sample
     plan = plan_of(Model(model))
-    value = Walk(NoisyReading(CONVICTION, Tolerance())).run(plan, feeds_of(plan, feeds))["y0"]
-    return judge(value, seen, CONVICTION, Tolerance()).mismatch is None
+    value = Walk(NoisyReading(THOROUGH, Tolerance())).run(plan, feeds_of(plan, feeds))["y0"]
+    return compare(value, seen, THOROUGH, Tolerance()).mismatch is None
 
 
 def _from_the_bias():

@@ -6,7 +6,7 @@ import pytest
 from onnx_assay import models
 from onnx_assay.core.dtypes import FLOAT16
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import Oracle, Showing, Tolerance
+from onnx_assay.oracle import Intermediates, Oracle, Tolerance
 
 f32 = np.float32
 RNG = np.random.default_rng(0)
@@ -14,7 +14,7 @@ X = RNG.standard_normal(64).astype(f32)
 ULP = 2.0**-23
 
 
-def assess(text, inputs, y, shown=None, showing=Showing.AS_RUN, **tolerance):
+def assess(text, inputs, y, shown=None, showing=Intermediates.AS_RUN, **tolerance):
     model = models.load(text)
     oracle = Oracle(plan_of(model), models.conform_inputs(inputs, model), Tolerance(**tolerance))
     kind = models.element_type(model.proto.graph.output[0].type.tensor_type.elem_type)
@@ -220,9 +220,9 @@ def test_a_value_shown_with_its_fused_activation_is_not_convicted():
 def test_a_value_computed_only_to_be_shown_does_not_convict_a_fused_kernel():
     model = unary("e = Erf(x) p = Add(e, one) y = Mul(p, x)", constants="float one = {1}")
     x, shown = {"x": [-3.8, 1.0]}, {"p": [2.0**-24, 1.8427008]}
-    assert passes(model, x, [0, 1.8427008], shown, Showing.ASIDE)
+    assert passes(model, x, [0, 1.8427008], shown, Intermediates.RECOMPUTED)
     assert not passes(model, x, [0, 1.8427008], shown)
-    assert not passes(model, x, [-0.001, 1.8427008], shown, Showing.ASIDE)
+    assert not passes(model, x, [-0.001, 1.8427008], shown, Intermediates.RECOMPUTED)
 
 
 def test_a_float16_anchor_keeps_its_rounding():

@@ -5,8 +5,8 @@ import numpy as np
 from onnx_assay import models
 from onnx_assay.core.program import Literal, Sizes, Untyped
 from onnx_assay.core.symbolic import Expression, Formula, value_at
+from onnx_assay.evaluation import exact_outputs
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle.exact import exact_outputs
 from onnx_assay.proof import prove
 
 

@@ -6,8 +6,9 @@ Whatever is proved must pass, on its outputs alone, on inputs at which steps are
 import numpy as np
 import pytest
 
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
+from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.proof import prove
 from tests.proof.support import model
 

@@ -16,7 +16,7 @@ from onnx_assay.checks.drawings import MOST_BOXES, MOST_MARKED, drawings_of
 from onnx_assay.checks.evidence import MOST_SCORES, Evidence, Score, error_map
 from onnx_assay.core.errors import InputError
 from onnx_assay.oracle import Fault
-from onnx_assay.oracle.judging import Mismatch
+from onnx_assay.oracle.findings import Mismatch
 from onnx_assay.render import html_text, junit_text, plain_text
 from tests.render import reports
 from tests.render.reports import parsed

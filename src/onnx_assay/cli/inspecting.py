@@ -21,8 +21,8 @@ def run(model: str, output: str | None, inputs: tuple[str, ...], **options: Any)
     from onnx_assay.core.errors import NoRuleError, OptionError
     from onnx_assay.core.sizes import shape_text
     from onnx_assay.core.text import printable
+    from onnx_assay.evaluation import exact_outputs
     from onnx_assay.operators import plan_of
-    from onnx_assay.oracle import exact_outputs
 
     if len(inputs) > 1:
         raise OptionError("run takes one set of inputs.")

@@ -123,3 +123,8 @@ def dtype_of(numpy_type: DTypeLike) -> DType:
     """The element type of a numpy type. Raises KeyError for one that a model cannot hold."""
     dtype = np.dtype(numpy_type)
     return STRING if dtype.kind in "UST" else _BY_NUMPY[dtype]
+
+
+def nearest(data: Data, dtype: DType) -> Data:
+    """Rounded to the type, and held in its storage."""
+    return data.astype(dtype.numpy, copy=False).astype(dtype.storage, copy=False)

@@ -8,10 +8,11 @@ import numpy as np
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
 from onnx_assay.diagnosis.diagnosing import Example
+from onnx_assay.evaluation import UNKNOWN, TolerantWalk, feeds_of
 from onnx_assay.operators import from_value, plan_of
-from onnx_assay.oracle import UNKNOWN, NoisyReading, Tolerance, TolerantWalk, feeds_of
+from onnx_assay.oracle import NoisyReading, Tolerance
+from onnx_assay.oracle.policy import SEQUENTIAL_SUMS
 from onnx_assay.oracle.scoring import allowed_errors
-from onnx_assay.oracle.tolerance import LAST_APPEAL
 
 
 def outputs_and_allowances(example: Example) -> tuple[Mapping[str, Any], list[Data]]:
@@ -19,7 +20,7 @@ def outputs_and_allowances(example: Example) -> tuple[Mapping[str, Any], list[Da
     if example.inputs is None:
         return {}, []
     plan, tolerance = plan_of(example.model), example.tolerance
-    walk = TolerantWalk(NoisyReading(LAST_APPEAL, tolerance))
+    walk = TolerantWalk(NoisyReading(SEQUENTIAL_SUMS, tolerance))
     values = walk.run(plan, feeds_of(plan, example.inputs))
     known = {name: value for name, value in values.items() if value is not UNKNOWN}
     allowances = [_allowance(x, tolerance) for value in known.values() for x in _tensors(value)]
@@ -36,6 +37,6 @@ def _tensors(value: Value | None) -> Iterator[Array]:
 
 
 def _allowance(tensor: Array, tolerance: Tolerance) -> Data:
-    allowed = allowed_errors(tensor, LAST_APPEAL, tolerance)
+    allowed = allowed_errors(tensor, SEQUENTIAL_SUMS, tolerance)
     # The script asks for less than this, so that 0 tells apart integers that are one float.
     return np.where(allowed > 0, np.nextafter(allowed, np.inf), 0)

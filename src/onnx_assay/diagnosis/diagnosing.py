@@ -9,10 +9,11 @@ from onnx_assay.diagnosis.defects import Bench, OutOfSteps, is_cured, is_same_de
 from onnx_assay.diagnosis.passes import STEPS, STRICT, Cure, search, trial_of
 from onnx_assay.diagnosis.shrinking import Allows, Shrinker
 from onnx_assay.diagnosis.sites import Site, unnumbered
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import Trial
 from onnx_assay.models import Model
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import Tolerance, run_as_declared
+from onnx_assay.oracle import Tolerance
 from onnx_assay.subjects import Handle, TransformHandle
 from onnx_assay.trials import Outcome
 

@@ -14,11 +14,11 @@ from onnx_assay.core.tensor import Value
 from onnx_assay.diagnosis.removing import Search
 from onnx_assay.diagnosis.sites import Sites
 from onnx_assay.diagnosis.specimens import NoCut, Specimen, declare
+from onnx_assay.evaluation import TolerantWalk, feeds_of
 from onnx_assay.models import Names, all_graphs, all_nodes, instantiate, subgraphs
 from onnx_assay.models.cutting import assemble, needed_nodes
 from onnx_assay.models.graphs import Body, bodies, callee, function_key, versions
 from onnx_assay.operators import Plan, Scope, from_value, plan_of
-from onnx_assay.oracle import TolerantWalk, feeds_of
 
 _MOST_REPLACEMENTS = 2  # Of a node's inputs, that are tried in its place.
 

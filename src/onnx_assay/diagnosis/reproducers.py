@@ -19,13 +19,14 @@ from onnx_assay.diagnosis.allowances import outputs_and_allowances
 from onnx_assay.diagnosis.diagnosing import Diagnosis, Example
 from onnx_assay.diagnosis.witnesses import Witness, find_witness
 from onnx_assay.diagnosis.writeup import bug_report, model_text
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import fitted
 from onnx_assay.models import Model, staged
 from onnx_assay.models.graphs import all_tensors
 from onnx_assay.models.tensors import stored_bytes
 from onnx_assay.models.values import data_set_files
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import Fault, run_as_declared
+from onnx_assay.oracle import Fault
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported, TransformHandle
 from onnx_assay.subjects.links import Remote
 

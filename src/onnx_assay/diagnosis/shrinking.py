@@ -10,11 +10,11 @@ from onnx_assay.diagnosis import nesting, removing, resizing
 from onnx_assay.diagnosis.defects import Bench, OutOfSteps, is_cured, is_same_defect, needs_inside
 from onnx_assay.diagnosis.sites import Sites
 from onnx_assay.diagnosis.specimens import NoCut, Specimen
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import Trial
 from onnx_assay.models import Model, validate
 from onnx_assay.models.cutting import needed_nodes
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import run_as_declared
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported, resolve
 from onnx_assay.trials import Outcome
 

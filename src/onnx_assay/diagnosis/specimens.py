@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto, numpy_helper
 
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import Trial
 from onnx_assay.models import Model, subgraphs
 from onnx_assay.models.cutting import assemble, inferred_types, reads_of, type_of
 from onnx_assay.operators import plan_of
 from onnx_assay.operators.plan import is_random
-from onnx_assay.oracle import run_as_declared
 
 _SMALL = 32  # Nodes, up to which all values are computed at once.
 _MOST_FOLDED = 2**28  # Bytes of computed constants, which a cut holds in memory.

@@ -11,15 +11,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from onnx_assay.core.dtypes import DType
+from onnx_assay.core.dtypes import DType, nearest
 from onnx_assay.core.errors import ModelError
 from onnx_assay.core.tensor import Array, Value
 from onnx_assay.drift.figures import Advice, Sums, decibels
 from onnx_assay.drift.pairing import Pairing, walked
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.inputs import fitted
 from onnx_assay.operators import Step
-from onnx_assay.oracle import feeds_of
-from onnx_assay.oracle.allowances import nearest
 
 Case = tuple[Mapping[str, Any], Mapping[str, Array]]
 """Inputs, and the first model's outputs on them."""

@@ -13,10 +13,10 @@ from onnx_assay.drift.advice import advise
 from onnx_assay.drift.figures import Drift, Layer, Sums, decibels
 from onnx_assay.drift.pairing import Pairing, every_value
 from onnx_assay.drift.ranking import constant_hazards, effects, forced
+from onnx_assay.evaluation import exact_outputs, run_as_declared
 from onnx_assay.inputs import fitted
 from onnx_assay.inputs.probing import probe
 from onnx_assay.operators import Plan
-from onnx_assay.oracle import exact_outputs, run_as_declared
 
 _WORK = 12_000_000_000  # For the walks of one ranking, in the units of `Probe.work`.
 _UNLIKE = 100  # A layer that alone would add this many times the whole error is no true match.

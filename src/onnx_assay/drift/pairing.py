@@ -5,12 +5,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnx_assay.core.dtypes import DType
+from onnx_assay.core.dtypes import DType, nearest
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Value
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.operators import Plan, Scope, Step, Walk
-from onnx_assay.oracle import feeds_of
-from onnx_assay.oracle.allowances import nearest
 
 _PAIR = ("QuantizeLinear", "DequantizeLinear")
 Hook = Callable[[str, Array, Array], Array]

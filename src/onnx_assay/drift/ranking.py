@@ -12,9 +12,9 @@ from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.tensor import Array
 from onnx_assay.drift.figures import Hazard, Sums
 from onnx_assay.drift.pairing import Pairing, walked
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.inputs import fitted
 from onnx_assay.operators import NodeError
-from onnx_assay.oracle import feeds_of
 from onnx_assay.oracle.scoring import root_mean_square
 
 _NEGLIGIBLE = 1e-12  # A relative noise that float32's own rounding makes.

@@ -8,10 +8,10 @@ from pathlib import Path
 from onnx_assay import models
 from onnx_assay.checks import Report, check
 from onnx_assay.core.errors import OptionError
+from onnx_assay.evaluation import exact_outputs
 from onnx_assay.fuzz.folder import Folder
 from onnx_assay.models import staged
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle.exact import exact_outputs
 from onnx_assay.subjects import resolve
 from onnx_assay.subjects.specs import name_of
 

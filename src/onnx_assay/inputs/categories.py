@@ -9,9 +9,9 @@ from numpy.random import Generator
 
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import AssayError
+from onnx_assay.evaluation import exact_outputs
 from onnx_assay.inputs.roles import Categories
 from onnx_assay.operators import Plan
-from onnx_assay.oracle import exact_outputs
 
 _FIRST_LABEL = 2**23  # Past the values of other inputs, and exact in a float32.
 

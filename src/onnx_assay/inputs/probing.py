@@ -16,9 +16,9 @@ from onnx_assay.core.reading import Branch, Reading, compute, infer
 from onnx_assay.core.rounding import Summed, Unordered
 from onnx_assay.core.sizes import size_watcher
 from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.evaluation import UNKNOWN, TolerantWalk, feeds_of, open_elements
 from onnx_assay.inputs.thresholds import Recorder, Span, Tables, Threshold
 from onnx_assay.operators import NodeError, Plan, Scope, Step
-from onnx_assay.oracle import UNKNOWN, TolerantWalk, feeds_of, open_elements
 
 _COMPUTED = 2048  # Elements. A sketch leaves larger float tensors blank.
 _COMPUTED_INTEGERS = 2**16  # The same for those that mix blanks with integers.
@@ -55,6 +55,8 @@ class Probe:
     """Of the outputs."""
     depth: int = 0
     """How many primitives of the failing node ran. A node may have several conditions to meet."""
+    sizes: Mapping[str, int | None] = field(default_factory=dict)
+    """The main graph's values in order, with the bytes of each that is known to be a tensor."""
 
     @property
     def flaws(self) -> tuple[bool, ...]:
@@ -114,6 +116,7 @@ def probe(
         reading.seeks_specials,
         {name: x.data.shape for name, x in outputs.items()},
         reading.depth if error else 0,
+        dict.fromkeys(plan.producers) | walk.sizes,
     )
 
 
@@ -194,6 +197,7 @@ class _ProbingWalk(TolerantWalk):
         super().__init__(reading)
         self._goes_on = goes_on
         self.work_by_step: dict[Step, int] = {}
+        self.sizes: dict[str, int] = {}
         self.progress = 0
         self.operands: tuple[tuple[int, ...], ...] = ()
         self.reached: set[Plan] = set()
@@ -222,6 +226,9 @@ class _ProbingWalk(TolerantWalk):
             recorder.step, recorder.counts = outer
         self.work_by_step[step] = self.reading.work - work
         self.progress += 1
+        for name, x in zip(step.outputs, results, strict=False):
+            if scope.parent is None and isinstance(x, Array):
+                self.sizes[name] = x.data.size * x.dtype.numpy.itemsize
         return results
 
 

@@ -1,5 +1,7 @@
 """A graph with a rule and its attributes bound to each node, ready to be walked many times."""
 
+import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -90,6 +92,22 @@ class Plan:
     @cached_property
     def producers(self) -> dict[str, Step]:
         return {name: step for step in self.steps for name in step.outputs if name}
+
+    @cached_property
+    def positions(self) -> dict[Step, int]:
+        return {step: index for index, step in enumerate(self.steps)}
+
+    @cached_property
+    def readers(self) -> Counter[str]:
+        """How many steps read each value."""
+        return Counter(name for step in self.steps for name in step.reads)
+
+    @cached_property
+    def largest_weight(self) -> int:
+        """In elements, among the initializers and the tensors that nodes hold."""
+        held = (x for step in self.steps for x in step.attributes.values() if isinstance(x, Array))
+        stored = (math.prod(tensor.dims) for tensor in self.initializers.values())
+        return max([0, *stored, *(x.data.size for x in held)])
 
     @cached_property
     def last_uses(self) -> list[list[str]]:

@@ -1,36 +1,22 @@
-"""The right answer, how far a correct implementation may stray from it, and judging a value.
+"""Judging a subject's values by how far a correct implementation may stray from the exact ones.
 
-`exact` and `noisy` are the two readings. `judging` holds one value against the noisy one,
-`anchoring` does that for each value that a subject shows, and `assessing` runs the stages in turn.
-`declared` runs a model as a plain runtime would, for comparing two models.
+Start with `policy`, which holds every threshold and every reason to clear a value. `judging` takes
+each value through the stages, and `segments` computes it at one stage, with the `screen` or the
+`noisy` reading. `assessing` turns the judgements into one answer.
 """
 
 from onnx_assay.oracle.assessing import Oracle
-from onnx_assay.oracle.declared import DeclaredRun, first_overflow, run_as_declared
-from onnx_assay.oracle.evidence import Assessment, Fault, Showing
-from onnx_assay.oracle.exact import exact_outputs, feeds_of
-from onnx_assay.oracle.gaps import UNKNOWN, TolerantWalk
-from onnx_assay.oracle.judging import Mismatch
+from onnx_assay.oracle.findings import Assessment, Fault, Intermediates
 from onnx_assay.oracle.noisy import NoisyReading
-from onnx_assay.oracle.openness import open_elements
-from onnx_assay.oracle.tolerance import COARSEST, QUICK, Tolerance
+from onnx_assay.oracle.policy import COARSEST
+from onnx_assay.oracle.tolerance import Tolerance
 
 __all__ = [
     "COARSEST",
-    "QUICK",
-    "UNKNOWN",
     "Assessment",
-    "DeclaredRun",
     "Fault",
-    "Mismatch",
+    "Intermediates",
     "NoisyReading",
     "Oracle",
-    "Showing",
     "Tolerance",
-    "TolerantWalk",
-    "exact_outputs",
-    "feeds_of",
-    "first_overflow",
-    "open_elements",
-    "run_as_declared",
 ]

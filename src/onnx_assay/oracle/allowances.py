@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from onnx_assay.core.dtypes import FLOAT32, FLOAT64, Data, DType
+from onnx_assay.core.dtypes import FLOAT32, FLOAT64, Data, DType, nearest
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Summed
 from onnx_assay.core.tensor import Array
-from onnx_assay.oracle.tolerance import Stage, Tolerance
+from onnx_assay.oracle.policy import Stage
+from onnx_assay.oracle.tolerance import Tolerance
 
 
 def scaled(y: Array, relative: Data | float, absolute: Data | float, tolerance: Tolerance) -> Data:
@@ -26,10 +27,10 @@ def scaled(y: Array, relative: Data | float, absolute: Data | float, tolerance: 
     return np.asarray(error)
 
 
-def rounded(y: Array, tolerance: Tolerance, *, from_crisp: bool) -> Data:
+def rounded(y: Array, tolerance: Tolerance, *, from_representable: bool) -> Data:
     """One rounding. There is none where exact operands give a result that the type holds."""
     error = scaled(y, 1.0, 0.0, tolerance)
-    if not from_crisp:
+    if not from_representable:
         return error
     error = np.minimum(error, np.finfo(error.dtype).max)  # An overflow is not exact.
     held = nearest(y.data, narrowest(y.dtype, tolerance)) == y.data
@@ -45,10 +46,6 @@ def narrowest(dtype: DType, tolerance: Tolerance) -> DType:
     return max(kinds, key=lambda kind: kind.roundoff)
 
 
-def nearest(data: Data, dtype: DType) -> Data:
-    return data.astype(dtype.numpy, copy=False).astype(dtype.storage, copy=False)
-
-
 def summed(
     primitive: Primitive,
     operands: Sequence[Data],
@@ -59,8 +56,8 @@ def summed(
 ) -> Data:
     """`√((Q + y²)(u² + n·uₐ²/16))`, where `Q` is the same sum over squared operands.
 
-    A quick walk squares in float32. What leaves that range gets too small an allowance, never too
-    large a one, and is then settled by a thorough walk.
+    Only a thorough stage squares in float64. What leaves the range of float32 gets too small an
+    allowance, never too large a one.
     """
     assert isinstance(primitive.rounding, Summed)
     count = primitive.rounding.count(*operands, **parameters)

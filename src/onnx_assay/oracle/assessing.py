@@ -1,260 +1,195 @@
-"""The stages of judging, in turn: a quick look at everything, then conviction of what it flags."""
+"""From the judgements of a subject's values to one assessment."""
 
 from collections import ChainMap
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.errors import LimitError
-from onnx_assay.core.tensor import Array, Value
+from onnx_assay.core.tensor import Array
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.operators import NodeError, Plan
-from onnx_assay.oracle.anchoring import AnchoredWalk, Past
-from onnx_assay.oracle.evidence import Assessment, Fault, Look, Showing, never_undone, standing
-from onnx_assay.oracle.exact import feeds_of
-from onnx_assay.oracle.gaps import UNKNOWN
-from onnx_assay.oracle.judging import Judgement, judge
+from onnx_assay.oracle import policy
+from onnx_assay.oracle.findings import Assessment, Fault, Intermediates, Judgement
+from onnx_assay.oracle.judging import Judge
+from onnx_assay.oracle.noisy import NoisyReading
+from onnx_assay.oracle.policy import LANES, STAGES, THOROUGH, Stage
 from onnx_assay.oracle.scoring import allowed_errors
-from onnx_assay.oracle.tolerance import (
-    CONVICTION,
-    LAST_APPEAL,
-    QUICK,
-    Stage,
-    Tolerance,
-)
-
-_MARGINAL = 200  # A quick score up to this may be cleared by more lanes.
-_FUSED = (10, 3)  # Nodes that one kernel may stand for. Fewer are tried where noise blinds more.
+from onnx_assay.oracle.tolerance import Tolerance
 
 
 class Oracle:
-    """One model on one set of inputs. Walks that no subject shaped are kept for the next one."""
+    """One model on one set of inputs. What no subject shaped is kept for the next one."""
 
     def __init__(self, plan: Plan, inputs: Mapping[str, Any], tolerance: Tolerance) -> None:
         self.plan, self.inputs, self.tolerance = plan, inputs, tolerance
-        self._walks: dict[Any, tuple[AnchoredWalk, dict[str, Value]]] = {}
+        self._kept: list[Judge] = []
 
     def assess(
         self,
         outputs: Mapping[str, Any],
         shown: Mapping[str, Any] | None = None,
-        showing: Showing = Showing.AS_RUN,
+        intermediates: Intermediates = Intermediates.AS_RUN,
     ) -> Assessment:
         """Raises NodeError if the model does not accept the inputs."""
         if shown is not None:
-            anchored = self._assess_anchored(ChainMap(dict(outputs), shown), showing)  # type: ignore[arg-type]
-            if anchored is not None:
-                return anchored
-        quick = self._alone(QUICK, self.plan.outputs, outputs)
-        final = self._convict(
-            quick, self._flagged(quick), lambda stage, names: self._alone(stage, names, outputs)
-        )
-        faults = _faults(final)
-        return self._conclude(quick, final, faults[:1], faults[:1])
+            values = ChainMap(dict(outputs), shown)  # type: ignore[arg-type]
+            if found := self._by_segments(values, intermediates):
+                return found
+        judge = self._kept.pop() if self._kept else self._judge(self.plan)
+        judged = {n: judge.judge(n, outputs[n])[1] for n in self.plan.outputs if n in outputs}
+        for name in self.plan.producers:  # A node that no output needs must be valid too.
+            if not self.plan.readers[name] and name not in judged:
+                judge.at(LANES).evaluate(name)
+        self._keep(judge)
+        known = {name: found for name, found in judged.items() if found}
+        faults = self._faults(known)
+        return self._conclude(judge, known, faults, faults)
 
     def assess_inputs(self) -> Assessment:
         """For a subject that gave nothing. Raises NodeError if the model does not accept them."""
-        walk, _ = self._walk_alone(QUICK, self.plan.outputs)
-        return Assessment(gaps=walk.gaps, left_open=walk.reading.left_open)
+        return self.assess({})
 
     def allowances(self) -> dict[str, Data]:
         """How far rounding may move each element of the outputs that are tensors of numbers."""
-        walk, values = self._walk_alone(CONVICTION, self.plan.outputs)
+        judge = self._kept.pop() if self._kept else self._judge(self.plan)
+        values = {name: judge.at(THOROUGH).evaluate(name) for name in self.plan.outputs}
+        self._keep(judge)
         return {
-            name: allowed_errors(value, CONVICTION, self.tolerance)
+            name: allowed_errors(value, THOROUGH, self.tolerance)
             for name, value in values.items()
             if isinstance(value, Array)
             and value.data.dtype.kind in "biuf"
-            and walk.pasts.get(name, Past()).doubt is None
+            and name not in judge.at(THOROUGH).doubts
         }
 
-    def _walk_alone(
-        self, stage: Stage, names: Collection[str]
-    ) -> tuple[AnchoredWalk, dict[str, Value]]:
-        key = stage, tuple(names)
-        if key in self._walks:
-            return self._walks[key]
-        walk = AnchoredWalk(stage, self.tolerance, {}, given={})
-        plan = self.plan.cone(names) if stage.thorough else self.plan
-        values = walk.run(plan, feeds_of(self.plan, self.inputs))
-        if walk.reading.repeatable:
-            self._walks[key] = walk, values
-        return walk, values
+    def _judge(self, plan: Plan, stages: Sequence[Stage] = STAGES) -> Judge:
+        return Judge(plan, feeds_of(self.plan, self.inputs), self.tolerance, stages)
 
-    def _alone(self, stage: Stage, names: Collection[str], outputs: Mapping[str, Any]) -> Look:
-        walk, values = self._walk_alone(stage, names)
-        known = {n: value for n, value in values.items() if value is not UNKNOWN and n in outputs}
-        look = Look(walk, {})
-        for name, value in known.items():
-            found = judge(value, outputs[name], stage, self.tolerance.at(name))
-            look.judgements[name] = look.past(name).excuse(found)
-        return look
+    def _keep(self, judge: Judge) -> None:
+        if all(reading.repeatable for reading in _noisy_readings(judge)):
+            self._kept.append(judge)
 
-    def _anchored(
-        self,
-        stage: Stage,
-        names: Collection[str],
-        shown: Mapping[str, Any],
-        given: Mapping[str, DType | None],
-        *,
-        hidden: Collection[str] = (),
-        sceptical: bool = False,
-    ) -> tuple[Look, bool]:
-        """Also says whether the walk reached its end. A wrong anchor can make a node invalid."""
-        walk = AnchoredWalk(
-            stage, self.tolerance, shown, given=given, hidden=hidden, sceptical=sceptical
-        )
-        try:
-            values = walk.run(self.plan.cone(names, given), feeds_of(self.plan, self.inputs))
-        except (NodeError, LimitError):
-            return Look(walk, walk.judgements), False
-        for name, value in values.items():
-            if name not in self.plan.producers and name in shown:
-                walk.judgements[name] = judge(value, shown[name], stage, self.tolerance)
-        return Look(walk, walk.judgements), True
-
-    def _assess_anchored(self, shown: Mapping[str, Any], showing: Showing) -> Assessment | None:
-        quick, complete = self._anchored(QUICK, self.plan.outputs, shown, {})
-        given = quick.walk.anchored
-        final = self._convict(
-            quick,
-            self._flagged(quick),
-            lambda stage, names: self._anchored(stage, names, shown, given)[0],
-        )
-        for fault in _faults(final) if showing is Showing.ASIDE else ():
-            appeal = self._from_further_back(fault, shown, given)
-            if appeal is None:
+    def _by_segments(self, shown: Mapping[str, Any], kind: Intermediates) -> Assessment | None:
+        """None if a node refused its anchors, and no value before it was wrong."""
+        outputs, complete = self.plan.outputs, False
+        judge = self._judge(self.plan.cone(outputs))
+        with suppress(NodeError, LimitError):
+            judge.follow(shown, {})
+            complete = True
+        judged, unproven = dict(judge.judgements), None
+        for fault in self._faults(judged) if kind is Intermediates.RECOMPUTED else ():
+            if not (found := self._from_further_back(fault, shown, judge.anchored)):
                 break
-            final[fault.name] = appeal
-        faults = _faults(final)
-        outputs = [fault for fault in faults if fault.name in self.plan.outputs]
-        hidden = None
-        if len(outputs) < len(faults):
-            after = self.plan.downstream(fault.name for fault in faults)
-            before = {name: dtype for name, dtype in given.items() if name not in after}
-            second, _ = self._anchored(QUICK, self.plan.outputs, shown, before, sceptical=True)
-            later = (second.judgements.get(fault.name, Judgement()) for fault in faults[1:])
-            if any(QUICK.threshold < found.score < _MARGINAL for found in later):
-                second, _ = self._anchored(
-                    CONVICTION, self.plan.outputs, shown, before, sceptical=True
-                )
-            hidden = never_undone(faults, second) if showing is Showing.NAMESAKES else None
-            faults = standing(faults, second, self.plan.outputs, showing)
-            if not faults:  # The first walk went on from values that it should not have.
-                kept = {
-                    name: found for name, found in quick.judgements.items() if name not in after
-                }
-                second.walk.anchored |= before
-                quick, final = Look(second.walk, kept | second.judgements), {}
-            outputs = [
+            judged[fault.name] = found
+        faults = wrong_outputs = self._faults(judged)
+        if any(fault.name not in outputs for fault in faults):
+            names = [fault.name for fault in faults]
+            after = self.plan.downstream(names)
+            before = {name: dtype for name, dtype in judge.anchored.items() if name not in after}
+            second = self._without_failed_anchors(names, shown, before)
+            again = second.judgements
+            cleared = policy.changed_meaning(names, again, second.renamed, outputs)
+            if kind is Intermediates.MATCHED_BY_NAME:
+                cleared |= policy.different_value_altogether(names, again, outputs)
+                unproven = _never_undone(names, second)
+            faults = [fault for fault in faults if fault.name not in cleared]
+            wrong_outputs = [
                 Fault(name, last.mismatch, last.score)
-                for name in self.plan.outputs
-                if (last := second.judgements.get(name))
-                and last.mismatch
-                and last.score > CONVICTION.threshold
+                for name in outputs
+                if (last := again.get(name)) and last.mismatch and last.score > THOROUGH.threshold
             ]
+            if not faults:  # The first pass went on from values that it should not have.
+                second.anchored |= before
+                judge, judged = second, {n: x for n, x in judged.items() if n not in after} | again
+                judged = {name: found for name, found in judged.items() if not found.mismatch}
         if not faults and not complete:
             return None
-        found = self._conclude(quick, final, faults[:1], outputs[:1] if faults else [])
-        return replace(found, undecided=found.undecided or hidden)
+        assessment = self._conclude(judge, judged, faults, wrong_outputs if faults else [])
+        return replace(assessment, undecided=assessment.undecided or unproven)
+
+    def _without_failed_anchors(
+        self, faults: list[str], shown: Mapping[str, Any], given: Mapping[str, DType | None]
+    ) -> Judge:
+        for stage in (LANES, THOROUGH):
+            judge = self._judge(self.plan.cone(self.plan.outputs, given), [stage])
+            with suppress(NodeError, LimitError):
+                judge.follow(shown, given, takes_failed=False)
+            later = (judge.judgements.get(name, Judgement()) for name in faults[1:])
+            if not any(LANES.threshold < found.score < policy.MARGINAL for found in later):
+                break
+        return judge
 
     def _from_further_back(
-        self, fault: Fault, shown: Mapping[str, Any], given: Mapping[str, DType | None]
-    ) -> tuple[Judgement, Past] | None:
-        """A pass for a value that follows from earlier anchors, if not from the nearest ones."""
-        for depth in _FUSED if fault.mismatch.symptom == "value" else ():
+        self, fault: Fault, shown: Mapping[str, Any], anchors: Mapping[str, DType | None]
+    ) -> Judgement | None:
+        for span in policy.FUSED_SPANS if fault.mismatch.symptom == "value" else ():
             near, edge = set[str](), {fault.name}
-            for _ in range(depth):
+            for _ in range(span):
                 steps = (self.plan.producers[n] for n in edge if n in self.plan.producers)
                 edge = {name for step in steps for name in step.reads} - near
                 near |= edge
-            far = {name: dtype for name, dtype in given.items() if name not in near}
-            look, _ = self._anchored(CONVICTION, [fault.name], shown, far, hidden=near)
-            found = look.judgements.get(fault.name)
+            far = {name: dtype for name, dtype in anchors.items() if name not in near}
+            judge = self._judge(self.plan.cone([fault.name], far), [THOROUGH])
+            with suppress(NodeError, LimitError):
+                judge.follow(shown, far, near)
+            found = judge.judgements.get(fault.name)
+            if policy.explained_by_fusion(found):
+                return found
             if found is None or found.mismatch:
                 break
-            if not found.is_coarse:
-                return found, look.past(fault.name)
         return None
 
-    def _flagged(self, look: Look) -> list[str]:
-        """An inner value of another shape or type has only kept its name."""
-        return [
-            name
-            for name, judgement in look.judgements.items()
-            if judgement.mismatch
-            and (judgement.mismatch.symptom == "value" or name in self.plan.outputs)
-        ]
+    def _counts(self, name: str, found: Judgement) -> bool:
+        return not policy.only_shares_its_name(found, name in self.plan.outputs)
 
-    def _convict(
-        self, quick: Look, flagged: list[str], look: Callable[[Stage, list[str]], Look]
-    ) -> dict[str, tuple[Judgement, Past]]:
-        """The last word on each flagged value."""
-        final = {name: (quick.judgements[name], quick.past(name)) for name in flagged}
-        open_cases = [
-            name
-            for name, (judgement, _) in final.items()
-            if judgement.mismatch and judgement.mismatch.symptom == "value"
+    def _faults(self, judged: Mapping[str, Judgement]) -> list[Fault]:
+        return [
+            Fault(name, found.mismatch, found.score)
+            for name, found in judged.items()
+            if found.mismatch and self._counts(name, found) and not policy.in_doubt(found)
         ]
-        for stage in (CONVICTION, LAST_APPEAL):
-            if not open_cases:
-                break
-            found = look(stage, open_cases)
-            final |= {
-                name: (found.judgements[name], found.past(name))
-                for name in open_cases
-                if name in found.judgements
-            }
-            # No order of adding n terms is worse than the usual one by more than a factor of n.
-            terms = found.walk.reading.longest_sum
-            open_cases = [
-                name
-                for name in open_cases
-                if stage.threshold < final[name][0].score < stage.threshold * terms
-            ]
-        return final
 
     def _conclude(
-        self,
-        quick: Look,
-        final: dict[str, tuple[Judgement, Past]],
-        first: list[Fault],
-        output: list[Fault],
+        self, judge: Judge, judged: Mapping[str, Judgement], faults: list[Fault], last: list[Fault]
     ) -> Assessment:
-        walk = quick.walk
-        judged = quick.judgements | {name: found for name, (found, _) in final.items()}
-        doubts = [
-            f"{name!r} differs, but {past.doubt}"
-            for name, (found, past) in final.items()
-            if found.mismatch and past.doubt
-        ]
+        counted = {name: found for name, found in judged.items() if self._counts(name, found)}
+        doubts = (f"{n!r} differs, but {x.doubt}" for n, x in counted.items() if policy.in_doubt(x))
+        walks = [walk for walk in judge.walks.values() if isinstance(walk.reading, NoisyReading)]
         return Assessment(
-            first=next(iter(first), None),
-            output=next(iter(output), None),
-            undecided=next(iter(doubts), None),
+            first=next(iter(faults), None),
+            output=next((fault for fault in last if fault.name in self.plan.outputs), None),
+            undecided=next(doubts, None),
             resolutions={
                 name: found.resolution
                 for name, found in judged.items()
                 if found.resolution is not None
                 and not found.mismatch
-                and (name in walk.anchored or name in self.plan.outputs)
+                and (name in judge.anchored or name in self.plan.outputs)
             },
-            scores={
-                name: found.score / CONVICTION.threshold
-                for name, found in judged.items()
-                if not found.mismatch or name in final
-            },
-            anchored=walk.anchored,
-            gaps=walk.gaps,
+            scores={name: found.score / THOROUGH.threshold for name, found in counted.items()},
+            anchored=judge.anchored,
+            gaps={step: why for walk in walks for step, why in walk.gaps.items()},
             excused=any(found.excused for found in judged.values()),
-            left_open=walk.reading.left_open,
-            random=[name for name, past in walk.pasts.items() if past.random],
+            left_open=any(reading.left_open for reading in _noisy_readings(judge)),
+            random=list({name: None for walk in walks for name in walk.random}),
         )
 
 
-def _faults(final: dict[str, tuple[Judgement, Past]]) -> list[Fault]:
-    return [
-        Fault(name, found.mismatch, found.score)
-        for name, (found, past) in final.items()
-        if found.mismatch and (found.mismatch.symptom == "dtype" or not past.doubt)
-    ]
+def _noisy_readings(judge: Judge) -> list[NoisyReading]:
+    return [x.reading for x in judge.walks.values() if isinstance(x.reading, NoisyReading)]
+
+
+def _never_undone(faults: Collection[str], second: Judge) -> str | None:
+    """Why a changed value that no output shows is not acquitted either.
+
+    The nodes behind it are as they were, so they ignore the change on every input or just on these.
+    """
+    undone = set(second.renamed)
+    for name in faults:
+        if not (found := second.judgements.get(name, Judgement())).mismatch:
+            undone |= {name, *found.failed_before}
+    reason = "{!r} has changed and nothing undoes that, but no output shows it on the inputs tried"
+    return next((reason.format(name) for name in faults if name not in undone), None)

@@ -1,232 +1,184 @@
-"""Judging one value that a subject gave against the oracle's."""
+"""One pass over a model: each shown value goes through the stages, and may become an anchor."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
-from onnx_assay.core.dtypes import STRING, Data, DType, dtype_of
-from onnx_assay.core.sizes import shape_text
-from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
-from onnx_assay.oracle.lanes import Noisy, finite_part, stored
-from onnx_assay.oracle.ranges import out_of_range
-from onnx_assay.oracle.scoring import (
-    Elements,
-    elements_of,
-    resolution_of,
-    scores,
-    unequal,
-)
-from onnx_assay.oracle.tolerance import COARSEST, CONVICTION, Stage, Tolerance
-
-_SAMPLE = 4096  # Elements from which a resolution is estimated.
-# Four lanes give far too small a sigma for up to this share of the elements. Conviction is slow on
-# a large tensor, and is not sought for so few if they would pass it as they are.
-_UNLUCKY = 1e-3
-_BLOCK = 2**16  # Elements scored at once, which bounds the memory for their lanes.
+from onnx_assay.core.dtypes import DType
+from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.evaluation import UNKNOWN
+from onnx_assay.operators import Plan, Step
+from onnx_assay.oracle import policy
+from onnx_assay.oracle.comparing import compare
+from onnx_assay.oracle.findings import Judgement
+from onnx_assay.oracle.noisy import NoisyReading
+from onnx_assay.oracle.policy import LANES, SCREEN, STAGES, THOROUGH, Stage
+from onnx_assay.oracle.screen import Screen, screened
+from onnx_assay.oracle.segments import Anchor, Segments, anchor_at
+from onnx_assay.oracle.tolerance import Tolerance
 
 
-@dataclass(frozen=True)
-class Mismatch:
-    symptom: str
-    """`value`, `shape` or `dtype`."""
-    place: str
-    """The element or item, to follow the value's name: `[0,3]`."""
-    seen: str
-    expected: str
-    allowed: float | None = None
-    """How far that element could have been off."""
-    wrong: int = 0
-    total: int = 0
-    wrong_elements: Data | None = None
-    """A mask in the tensor's shape."""
-    bound: float | None = None
-    """The end of its function's range that the element lies beyond."""
+class Judge:
+    def __init__(
+        self,
+        plan: Plan,
+        feeds: Mapping[str, Value],
+        tolerance: Tolerance,
+        stages: Sequence[Stage] = STAGES,
+    ) -> None:
+        self._plan, self._feeds, self._tolerance, self._stages = plan, feeds, tolerance, stages
+        self._anchors: dict[str, Anchor] = {}
+        self.walks: dict[Stage, Segments] = {}
+        self.judgements: dict[str, Judgement] = {}
+        self.anchored: dict[str, DType | None] = {}
+        """With the type that the model gives each."""
+        self.renamed: set[str] = set()
+        """Values that are shown with what the next node makes of them, as after a fusion."""
+        sizes = (value.data.size for value in feeds.values() if isinstance(value, Array))
+        self._largest = max([plan.largest_weight, *sizes])
+
+    def at(self, stage: Stage) -> Segments:
+        if stage not in self.walks:
+            reading = Screen() if stage is SCREEN else NoisyReading(stage, self._tolerance)
+            parts = self._plan, self._feeds, self._anchors, self._tolerance
+            self.walks[stage] = Segments(reading, *parts)
+        return self.walks[stage]
+
+    def judge(self, name: str, seen: Any) -> tuple[Value, Judgement | None]:
+        """Our value at the first stage, and the last stage's word. None if a node has no rule."""
+        tolerance, ours, found = self._tolerance.at(name), None, None
+        is_large = max(self._largest, getattr(seen, "size", 0)) >= policy.SCREEN_SMALLEST
+        if SCREEN in self._stages and is_large and not self._tolerance.precision:
+            value = self.at(SCREEN).evaluate(name)
+            if found := screened(value, seen, tolerance):
+                return value, found
+        for stage in (stage for stage in self._stages if stage is not SCREEN):
+            walk = self.at(stage)
+            if (value := walk.evaluate(name)) is UNKNOWN:
+                break
+            ours, found = value if ours is None else ours, compare(value, seen, stage, tolerance)
+            if policy.left_to_sampling(found, name in walk.random):
+                found = Judgement(resolution=math.inf)
+            found = replace(found, doubt=walk.doubts.get(name))
+            if not found.mismatch or found.mismatch.symptom != "value":
+                break
+            longest = cast(NoisyReading, walk.reading).longest_sum
+            if stage is THOROUGH and not policy.sum_order_may_explain(found, longest):
+                break
+        return UNKNOWN if ours is None else ours, found
+
+    def follow(
+        self,
+        shown: Mapping[str, Any],
+        given: Mapping[str, DType | None],
+        hidden: Container[str] = (),
+        *,
+        takes_failed: bool = True,
+    ) -> None:
+        """Judge the shown values in the order of the graph, and hold each only while it is needed.
+
+        `given` values are anchors without being judged. With `takes_failed`, so is a value that
+        fails, so that one defect fails one value.
+        """
+        plan, live = self._plan, _Liveness(self._plan, self._anchors, self.walks)
+        skipped: dict[str, int] = {}  # Shown values since the first one that was no anchor.
+        failed: dict[str, frozenset[str]] = {}
+        for name, dtype in given.items():
+            if plan.readers[name] and name not in plan.producers:
+                self._anchors[name] = anchor_at(shown[name], dtype, None, self._tolerance.at(name))
+        for step in plan.steps:
+            reads = [name for name in step.reads if name not in self.anchored]
+            before = frozenset[str]().union(*(failed.get(name, ()) for name in reads))
+            count = max((skipped.get(name, 0) for name in reads), default=0)
+            if before and (first := step.outputs[0]):
+                self._seek_renamed(first, before.intersection(step.inputs), shown)
+            for name in filter(None, step.outputs):
+                skipped[name], failed[name] = count, before
+                if name not in shown or name in hidden:
+                    continue
+                found = self._meet(name, shown[name], count, takes_failed)
+                if found is not None:
+                    self.judgements[name] = replace(found, failed_before=before)
+                    skipped[name] += bool(count or not policy.is_fine_pass(found))
+                    if found.mismatch and not takes_failed:
+                        failed[name] |= {name}
+            live.passed(step)
+        for name in plan.outputs:
+            is_passed_through = name not in plan.producers and name in shown
+            if is_passed_through and (found := self.judge(name, shown[name])[1]):
+                self.judgements[name] = found
+
+    def _seek_renamed(self, result: str, failed: frozenset[str], shown: Mapping[str, Any]) -> None:
+        stage, tolerance = self._stages[0], self._tolerance.at(result)
+        for name in failed:
+            value = self.at(stage).evaluate(result)
+            if value is not UNKNOWN and policy.is_fine_pass(
+                compare(value, shown[name], LANES, tolerance)
+            ):
+                self.renamed.add(name)
+
+    def _meet(self, name: str, seen: Any, skipped: int, takes_failed: bool) -> Judgement | None:
+        """Judge a value, and take the subject's copy as an anchor where that is safe."""
+        tolerance, (ours, found) = self._tolerance.at(name), self.judge(name, seen)
+        seen = tolerance.as_declared(seen, ours)
+        if found is None:
+            self._take(name, anchor_at(seen, None, None, Tolerance()), None)
+            return None
+        is_drawn = any(walk.random.get(name) for walk in self.walks.values())
+        if not isinstance(ours, Tensor) or (found.mismatch and found.mismatch.symptom == "dtype"):
+            take = False
+        elif found.mismatch and found.doubt:
+            take = isinstance(seen, np.ndarray)
+        elif found.mismatch:
+            take = takes_failed and found.mismatch.symptom == "value"
+        else:
+            # A defect in a coarse value would be taken for right, and hidden from later values.
+            is_safe = not policy.is_coarse(found) or is_drawn or skipped >= policy.PATIENCE
+            take = is_safe and not (isinstance(ours, Array) and ours.settled)
+        if not take:
+            return found
+        dtype = cast(Tensor, ours).dtype
+        trusted = ours if isinstance(ours, Array) and not found.mismatch else None
+        anchor = anchor_at(seen, dtype, trusted, tolerance)
+        if found.excused and dtype.is_continuous and not np.isfinite(seen).all():
+            self._anchors[name] = replace(anchor, partial=True)
+        else:
+            self._take(name, anchor, dtype)
+        return replace(found, resolution=None) if is_drawn else found  # Any draw is right.
+
+    def _take(self, name: str, anchor: Anchor, dtype: DType | None) -> None:
+        self._anchors[name], self.anchored[name] = anchor, dtype
+        for walk in self.walks.values():
+            walk.forget(name)
 
 
-@dataclass(frozen=True)
-class Judgement:
-    score: float = 0.0
-    """The worst element's distance, in standard deviations."""
-    resolution: float | None = None
-    excused: int = 0
-    """Elements that differ where any value is right."""
-    mismatch: Mismatch | None = None
+class _Liveness:
+    """Drops a value once no stage can need it: when all that follow from it are anchors."""
 
-    @property
-    def is_coarse(self) -> bool:
-        return self.resolution is not None and self.resolution > COARSEST
+    def __init__(
+        self, plan: Plan, anchors: dict[str, Anchor], walks: Mapping[Stage, Segments]
+    ) -> None:
+        self._plan, self._anchors, self._walks = plan, anchors, walks
+        self._readers, self._finished = plan.readers.copy(), set[Step]()
 
+    def passed(self, last: Step) -> None:
+        waiting = [last]
+        while waiting:
+            step = waiting.pop()
+            if step in self._finished or any(map(self._may_be_computed, step.outputs)):
+                continue
+            self._finished.add(step)
+            self._readers.subtract(step.reads)
+            for name in (*step.reads, *step.outputs):
+                if not self._readers[name] and name not in self._plan.outputs:
+                    self._anchors.pop(name, None)
+                    for walk in self._walks.values():
+                        walk.forget(name)
+                    waiting += filter(None, [self._plan.producers.get(name)])
 
-class _Misfit(Exception):
-    def __init__(self, symptom: str, place: str, seen: object, expected: object) -> None:
-        self.mismatch = Mismatch(symptom, place, str(seen), str(expected))
-
-
-def judge(value: Value, seen: Any, stage: Stage, tolerance: Tolerance) -> Judgement:
-    seen = tolerance.as_declared(seen, value)
-    try:
-        pairs = list(_tensors(value, seen, ""))
-    except _Misfit as misfit:
-        return Judgement(math.inf, mismatch=misfit.mismatch)
-    with np.errstate(all="ignore"):
-        parts = [_within_range(*pair, stage, tolerance) for pair in pairs]
-    if len(parts) == 1:
-        return parts[0]
-    resolutions = [part.resolution for part in parts if part.resolution is not None]
-    worst = max(parts, key=lambda part: part.score, default=Judgement())
-    typical = float(np.median(resolutions)) if resolutions else None
-    return replace(worst, resolution=typical, excused=sum(part.excused for part in parts))
-
-
-def _tensors(value: Value, seen: Any, place: str) -> Iterator[tuple[Array, Data, str]]:
-    """Pair up the tensors inside two values of one structure."""
-    if isinstance(value, Maybe):
-        if value.content is not None:
-            yield from _tensors(value.content, seen, place)
-        elif seen is not None:
-            raise _Misfit("shape", place, _kind(seen), "an empty optional")
-    elif isinstance(value, TensorList):
-        if not isinstance(seen, list | tuple) or len(seen) != len(value.items):
-            raise _Misfit("shape", place, _kind(seen), f"a sequence of {len(value.items)}")
-        for index, (item, other) in enumerate(zip(value.items, seen, strict=True)):
-            yield from _tensors(item, other, f"{place}[{index}]")
-    elif isinstance(value, Table):
-        keys = cast(Array, value.keys).data.tolist()
-        if not isinstance(seen, Mapping) or set(seen) != set(keys):
-            raise _Misfit("shape", place, _kind(seen), f"a map with the keys {keys}")
-        # A map's values arrive as Python numbers, which have no width.
-        held = np.array([np.asarray(seen[key]).item() for key in keys], value.values.dtype.numpy)
-        yield from _tensors(value.values, held, f"{place}.values")
-    else:
-        if not isinstance(seen, np.ndarray | np.generic):
-            raise _Misfit("shape", place, _kind(seen), f"a tensor {value}")
-        if _type_of(seen) is not value.dtype:
-            raise _Misfit("dtype", place, _type_of(seen) or seen.dtype, value.dtype)
-        if seen.shape != value.shape:
-            raise _Misfit("shape", place, shape_text(seen.shape), shape_text(value.shape))
-        yield cast(Array, value), np.asarray(seen, value.dtype.storage), place
-
-
-def _type_of(seen: Data | np.generic) -> DType | None:
-    try:
-        return dtype_of(seen.dtype)
-    except KeyError:
-        return None
-
-
-def _kind(seen: Any) -> str:
-    if isinstance(seen, list | tuple):
-        return f"a sequence of {len(seen)}"
-    if isinstance(seen, Mapping):
-        return f"a map with the keys {list(seen)}"
-    if isinstance(seen, np.ndarray):
-        return f"a tensor {seen.dtype}{shape_text(seen.shape)}"
-    return "empty" if seen is None else f"a {type(seen).__name__}"
-
-
-def _within_range(
-    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance
-) -> Judgement:
-    """An element that noise would excuse is still wrong outside its function's range."""
-    found = _judge_tensor(tensor, seen, place, stage, tolerance)
-    outside = out_of_range(tensor, seen, tolerance)
-    if outside is None:
-        return found
-    wrong, bound = outside
-    there = elements_of(tensor, wrong[:1], stage, tolerance)
-    mismatch = _describe(tensor, seen, place, int(wrong[0]), wrong, there, stage)
-    return replace(found, score=math.inf, mismatch=replace(mismatch, allowed=None, bound=bound))
-
-
-def _judge_tensor(
-    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance
-) -> Judgement:
-    if isinstance(tensor, Noisy) and tensor.unordered is not None:
-        tensor, seen = _sorted(tensor, tensor.unordered), np.sort(seen, tensor.unordered)
-    size, continuous = seen.size, tensor.dtype.is_continuous
-    # A stride that is prime to the size wanders over every axis.
-    stride = next(
-        step for step in range(size // _SAMPLE + 1, size + 2) if math.gcd(step, size) == 1
-    )
-    sample = np.arange(0, size, stride)
-    suspects = _suspects(tensor, seen, stage, tolerance)
-    if not len(suspects) and not isinstance(tensor, Noisy) and not continuous:
-        return Judgement(resolution=0.0 if size else None)
-    score, found = scores(tensor, seen, sample, stage, tolerance)
-    if stride == 1:
-        blocks = [(suspects, score[suspects], found.open[suspects])]
-    else:
-        blocks = []
-        for start in range(0, len(suspects), _BLOCK):
-            places = suspects[start : start + _BLOCK]
-            some, held = scores(tensor, seen, places, stage, tolerance)
-            blocks.append((places, some, held.open))
-    resolution = resolution_of(found, tensor.dtype, tolerance)
-    worst = max([float(score.max(initial=0)), *(float(z.max(initial=0)) for _, z, _ in blocks)])
-    excused = sum(int(unbounded.sum()) for _, _, unbounded in blocks)
-    if worst <= stage.threshold:
-        return Judgement(worst, resolution, excused)
-    wrong = np.concatenate([places[z > stage.threshold] for places, z, _ in blocks])
-    if not stage.thorough and worst <= CONVICTION.threshold and len(wrong) < _UNLUCKY * size:
-        return Judgement(worst, resolution, excused)
-    first = next(places[z == worst][:1] for places, z, _ in blocks if (z == worst).any())
-    there = elements_of(tensor, first, stage, tolerance)
-    mismatch = _describe(tensor, seen, place, int(first[0]), wrong, there, stage)
-    return Judgement(worst, resolution, excused, mismatch)
-
-
-def _suspects(tensor: Array, seen: Data, stage: Stage, tolerance: Tolerance) -> Data:
-    """The places that the last step's own error does not already account for."""
-    if not tensor.dtype.is_continuous:
-        return np.flatnonzero(unequal(seen, tensor.data))
-    exact = stored(tensor)
-    # Infinity is never let through here, since it may stand for a finite value.
-    gap = np.asarray(seen - exact)
-    if not gap.any():
-        return np.empty(0, np.intp)
-    allowed = tensor.error if isinstance(tensor, Noisy) else None
-    if allowed is None:
-        allowed = finite_part(np.abs(exact) * tolerance.roundoff(tensor.dtype))
-    np.abs(gap, out=gap)
-    gap /= stage.threshold - 2  # Two units are held back for having rounded the exact value.
-    near = np.flatnonzero(~(gap <= allowed))
-    return near[unequal(seen.flat[near], tensor.data.flat[near])]
-
-
-def _sorted(tensor: Noisy, axis: int) -> Noisy:
-    exact = Array(np.sort(tensor.data, axis), tensor.dtype)
-    lanes = [np.sort(lane, axis) for lane in tensor.lanes]
-    if tensor.picked:  # One other choice shifts every later element of its row.
-        moved = np.any([unequal(lane, exact.data) for lane in lanes], axis=0)
-        if tensor.dtype.is_integer:
-            row = moved.any(axis, keepdims=True)
-            lanes[0] = np.where(row, exact.data + 1, lanes[0])
-    return Noisy(exact, lanes, picked=tensor.picked)
-
-
-def _describe(
-    tensor: Array, seen: Data, place: str, at: int, wrong: Data, there: Elements, stage: Stage
-) -> Mismatch:
-    index = tuple(int(i) for i in np.unravel_index(at, seen.shape))
-    mask = np.zeros(seen.size, bool)
-    mask[wrong] = True
-    allowed = stage.threshold * float(there.sigma[0]) if tensor.dtype.is_continuous else None
-    texts = _apart(seen[index], tensor.data[index], tensor.dtype)
-    place += shape_text(index) if index else ""
-    return Mismatch(
-        "value", place, *texts, allowed, len(wrong), seen.size, mask.reshape(seen.shape)
-    )
-
-
-def _apart(seen: Any, expected: Any, dtype: DType) -> tuple[str, str]:
-    """Two elements, with enough digits to see how they differ."""
-    if dtype is STRING:
-        return repr(seen), repr(expected)
-    if not dtype.is_float:
-        return str(seen), str(expected)
-    gap = abs(float(seen) - float(expected)) / max(abs(float(expected)), 1e-300)
-    digits = min(17, 3 + math.ceil(-math.log10(gap))) if 0 < gap < 1 else 3
-    return f"{seen:.{digits}g}", f"{expected:.{digits}g}"
+    def _may_be_computed(self, name: str) -> bool:
+        anchor = self._anchors.get(name)
+        return self._readers[name] > 0 and (anchor is None or anchor.partial)

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_assay.core.dtypes import STRING, Data, DType
 from onnx_assay.core.rounding import Bounds
 from onnx_assay.core.tensor import Array
-from onnx_assay.oracle.tolerance import MAGNIFIED, Stage
+from onnx_assay.oracle.policy import MAGNIFIED, Stage
 
 _PERIOD = 131_071  # A prime, so that no row length lines up with it.
 
@@ -27,7 +27,7 @@ class Noisy(Array):
         "biased",
         "bounds",
         "drawn",
-        "from_crisp",
+        "from_representable",
         "lanes",
         "picked",
         "unordered",
@@ -40,7 +40,7 @@ class Noisy(Array):
         error: Data | Callable[[], Data] | None = None,
         *,
         biased: bool = False,
-        from_crisp: bool = False,
+        from_representable: bool = False,
         picked: bool = False,
         unordered: int | None = None,
         bounds: Bounds | None = None,
@@ -50,7 +50,7 @@ class Noisy(Array):
         self._error = error
         self.drawn = error is None
         self.biased = biased  # The error may have one sign in the whole tensor.
-        self.from_crisp = from_crisp
+        self.from_representable = from_representable
         self.picked = picked  # It follows from a near tie, where a third choice is possible too.
         self.unordered = unordered  # An axis along which any order is right.
         self.bounds = bounds  # The range of the function that made it.
@@ -62,15 +62,15 @@ class Noisy(Array):
         return self._error
 
     @property
-    def crisp(self) -> bool:
+    def representable(self) -> bool:
         """Whether each lane is exact in the declared type. They may differ by whole steps."""
-        if self.from_crisp and self.error is not None:
-            self.from_crisp = not self.error.any()
-        return self.from_crisp
+        if self.from_representable and self.error is not None:
+            self.from_representable = not self.error.any()
+        return self.from_representable
 
 
-def is_crisp(tensor: Array) -> bool:
-    return not isinstance(tensor, Noisy) or tensor.crisp
+def is_representable(tensor: Array) -> bool:
+    return not isinstance(tensor, Noisy) or tensor.representable
 
 
 def stored(tensor: Array) -> Data:

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx_assay.core.answers import Question
 from onnx_assay.core.draws import are_pinned
-from onnx_assay.core.dtypes import Data
+from onnx_assay.core.dtypes import Data, nearest
 from onnx_assay.core.errors import Violation
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.reading import Allowance, Reading, compute
@@ -23,15 +23,15 @@ from onnx_assay.core.rounding import (
     Unordered,
 )
 from onnx_assay.core.tensor import Array, Tensor
-from onnx_assay.oracle import allowances, pushing, ranges
-from onnx_assay.oracle.lanes import Noise, Noisy, finite_part, is_crisp, opened, stored
-from onnx_assay.oracle.openness import open_elements
-from onnx_assay.oracle.tolerance import Stage, Tolerance
+from onnx_assay.evaluation import open_elements
+from onnx_assay.oracle import allowances, discontinuities, ranges
+from onnx_assay.oracle.lanes import Noise, Noisy, finite_part, is_representable, opened, stored
+from onnx_assay.oracle.policy import EXPLODES, Stage
+from onnx_assay.oracle.tolerance import Tolerance
 
 _REGROUPED = ("add", "subtract")
 _QUOTIENTS = ("divide", "remainder")
 _ROUNDED = Rounded()
-_EXPLODES = 0.5  # A reach in an exponent past which the result is far from linear in it.
 
 
 class NoisyReading(Reading):
@@ -39,7 +39,7 @@ class NoisyReading(Reading):
         self.stage = stage
         self.tolerance = tolerance
         self.doubt: str | None = None
-        """Why the lanes may not cover every right answer. The walk takes it after each node."""
+        """Why the lanes may not cover every right answer. It is read and reset after each node."""
         self.drew = False
         self.left_open = False
         self.repeatable = True
@@ -69,20 +69,23 @@ class NoisyReading(Reading):
                 return y
         if any(operand.unordered is not None for operand in noisy):
             self.doubt = "it reads values whose order the standard leaves open"
-        crisp = all(map(is_crisp, noisy))
+        representable = all(map(is_representable, noisy))
         lanes = self._lanes(primitive, arrays, parameters, y) if noisy else []
         picked = any(operand.picked for operand in noisy)
         if lanes and (not y.dtype.is_continuous or isinstance(rounding, Step)):
             if all(np.array_equal(lane, y.data) for lane in lanes):
-                lanes, crisp, picked = [], True, False
+                lanes, representable, picked = [], True, False
             else:
                 # Each lane now holds one whole choice, with no rounding left in it.
-                crisp, picked = primitive.name != "remainder", picked or rounding == Step("order")
+                representable, picked = (
+                    primitive.name != "remainder",
+                    picked or rounding == Step("order"),
+                )
         error = None
         if y.dtype.is_float and not isinstance(rounding, Exact | Step | Unordered):
-            lanes, error = self._round(primitive, arrays, parameters, y, lanes, crisp)
+            lanes, error = self._round(primitive, arrays, parameters, y, lanes, representable)
         if unspecified is not None:
-            self.left_open, crisp = True, False
+            self.left_open, representable = True, False
             lanes = opened(lanes or self._copies(y), unspecified, y.dtype)
         if lanes and self.stage.thorough and primitive.name in _QUOTIENTS:
             lanes = self._by_zero(arrays[1], y, lanes)
@@ -91,10 +94,16 @@ class NoisyReading(Reading):
             return Array(y.data, y.dtype)
         biased = isinstance(rounding, Approximate)
         result = Noisy(
-            y, lanes, error, biased=biased, from_crisp=crisp, picked=picked, unordered=axis
+            y,
+            lanes,
+            error,
+            biased=biased,
+            from_representable=representable,
+            picked=picked,
+            unordered=axis,
         )
         result.bounds = ranges.bounds_of(primitive, arrays)
-        if lanes and not crisp and rounding == _ROUNDED and not self.stage.thorough:
+        if lanes and not representable and rounding == _ROUNDED and not self.stage.thorough:
             # Lanes of the declared type have just been rounded for real, which is nearly enough.
             result.drawn = y.dtype.bits >= 32 and not self.tolerance.precision
         return result
@@ -102,7 +111,9 @@ class NoisyReading(Reading):
     def numbers(self, tensor: Tensor) -> Data:
         strict = tensor.lanes[: self.stage.strict] if isinstance(tensor, Noisy) else ()
         data = super().numbers(tensor)
-        if not is_crisp(cast(Array, tensor)) or not all(np.array_equal(x, data) for x in strict):
+        if not is_representable(cast(Array, tensor)) or not all(
+            np.array_equal(x, data) for x in strict
+        ):
             self.doubt = "rounding noise reaches a size, an index or a condition"
         return data
 
@@ -137,7 +148,7 @@ class NoisyReading(Reading):
             return self._copies(tensor)
         if not tensor.drawn:
             error, tensor.drawn = tensor.error, True
-            if error is not None and not tensor.crisp:
+            if error is not None and not tensor.representable:
                 tensor.lanes = self._draw(tensor, error)
         return tensor.lanes or self._copies(tensor)
 
@@ -168,7 +179,7 @@ class NoisyReading(Reading):
                 lost = size * (size < np.finfo(x.dtype.storage).tiny)
                 narrow = self.tolerance.precision
                 if narrow and self.tolerance.narrows(x.dtype):
-                    lost = lost + np.abs(allowances.nearest(x.data, narrow) - x.data)
+                    lost = lost + np.abs(nearest(x.data, narrow) - x.data)
                     # Converters round a tiny weight up, so that it does not become 0.
                     lost = lost + 2 * narrow.underflow * ((size > 0) & (size < narrow.underflow))
                 if lost.any():
@@ -183,7 +194,7 @@ class NoisyReading(Reading):
         y: Array,
     ) -> list[Data]:
         """The primitive applied in each lane. Empty where no operand has any noise."""
-        if all(is_crisp(x) and not getattr(x, "lanes", ()) for x in operands):
+        if all(is_representable(x) and not getattr(x, "lanes", ()) for x in operands):
             return []
         columns = self._operand_lanes(primitive, operands, parameters)
         try:
@@ -208,19 +219,19 @@ class NoisyReading(Reading):
         at = rounding.at if isinstance(rounding, Step) else "level"
         columns, total = [], np.zeros(())
         for position, x in enumerate(operands):
-            if not x.dtype.is_continuous or is_crisp(x):
+            if not x.dtype.is_continuous or is_representable(x):
                 strict = self.lanes_of(x)[: self.stage.strict]
                 columns.append([*strict, *strict[: self.stage.loose]])
                 continue
-            reach = pushing.reach_of(x, self.stage)
+            reach = discontinuities.reach_of(x, self.stage)
             total = total + reach
             if explodes:
-                reach = np.where(reach > _EXPLODES, reach, np.nan)
+                reach = np.where(reach > EXPLODES, reach, np.nan)
             own = self._copies(x) if np.isfinite(reach).all() else self.lanes_of(x)
-            first = pushing.first_direction(x, position, at, parameters)
-            columns.append(pushing.pushed(x, reach, own, first, self._noise))
+            first = discontinuities.first_direction(x, position, at, parameters)
+            columns.append(discontinuities.pushed(x, reach, own, first, self._noise))
         if at == "meet" and total.any():
-            pushing.met(operands[0], operands[1], total, columns)
+            discontinuities.met(operands[0], operands[1], total, columns)
         return list(columns)
 
     def _round(
@@ -230,19 +241,21 @@ class NoisyReading(Reading):
         parameters: Mapping[str, Any],
         y: Array,
         lanes: list[Data],
-        crisp: bool,
+        representable: bool,
     ) -> tuple[list[Data], Data | Callable[[], Data] | None]:
         """The lanes with what this step adds to them at once, and the error still to be drawn."""
         tolerance, arrays = self.tolerance, [x.data for x in operands]
         match primitive.rounding:
             case Rounded(narrows=True):
-                return self._narrow(operands[0], y, lanes, crisp)
+                return self._narrow(operands[0], y, lanes, representable)
             case Rounded():
                 if self.stage.loose and primitive.name in _REGROUPED:
                     # (a + b)·c may run as a·c + b·c, and (a + b) + c as a + (b + c).
                     size = tolerance.roundoff(y.dtype) * np.hypot(*arrays, dtype=np.float64)
                     lanes = self._loosen(y, lanes, size)
-                return lanes, partial(allowances.rounded, y, tolerance, from_crisp=crisp)
+                return lanes, partial(
+                    allowances.rounded, y, tolerance, from_representable=representable
+                )
             case Approximate(relative=relative, absolute=absolute, explosive=explosive):
                 if explosive and self.stage.thorough:
                     lanes = self._clamp(arrays[0], y, lanes or self._copies(y))
@@ -253,17 +266,19 @@ class NoisyReading(Reading):
 
                 return lanes, error
             case Summed():
-                return self._sum(primitive, arrays, parameters, y, lanes, crisp)
+                return self._sum(primitive, arrays, parameters, y, lanes, representable)
             case Drawn(deviation=deviation):
                 self.repeatable = False
                 if are_pinned():
-                    return lanes, partial(allowances.rounded, y, tolerance, from_crisp=False)
+                    return lanes, partial(
+                        allowances.rounded, y, tolerance, from_representable=False
+                    )
                 self.drew = True
                 return lanes, np.array(deviation, y.dtype.storage)
         return lanes, None
 
     def _narrow(
-        self, x: Array, y: Array, lanes: list[Data], crisp: bool
+        self, x: Array, y: Array, lanes: list[Data], representable: bool
     ) -> tuple[list[Data], Data | Callable[[], Data]]:
         """A kernel may go on with the wide value, even where the narrow one overflows."""
         if y.data.size and np.isinf(y.data).any():
@@ -272,15 +287,17 @@ class NoisyReading(Reading):
                 lane if index % 2 else wide[index].astype(lane.dtype)
                 for index, lane in enumerate(lanes or self._copies(y))
             ]
-        if crisp and not self.tolerance.narrows(y.dtype):
+        if representable and not self.tolerance.narrows(y.dtype):
             return lanes, finite_part(np.abs(x.data - y.data).astype(y.dtype.storage))
-        return lanes, partial(allowances.rounded, y, self.tolerance, from_crisp=crisp)
+        return lanes, partial(
+            allowances.rounded, y, self.tolerance, from_representable=representable
+        )
 
     def _by_zero(self, divisor: Array, y: Array, lanes: list[Data]) -> list[Data]:
         """A divisor within noise of 0 may be just 0 in a kernel, which a lane hardly ever is."""
-        if not y.dtype.is_continuous or is_crisp(divisor):
+        if not y.dtype.is_continuous or is_representable(divisor):
             return lanes
-        near = np.abs(divisor.data) < pushing.reach_of(divisor, self.stage)
+        near = np.abs(divisor.data) < discontinuities.reach_of(divisor, self.stage)
         return opened(lanes, near, y.dtype) if near.any() else lanes
 
     def _clamp(self, x: Data, y: Array, lanes: list[Data]) -> list[Data]:
@@ -312,7 +329,7 @@ class NoisyReading(Reading):
         parameters: Mapping[str, Any],
         y: Array,
         lanes: list[Data],
-        crisp: bool,
+        representable: bool,
     ) -> tuple[list[Data], Data | Callable[[], Data] | None]:
         count = cast(Summed, primitive.rounding).count(*arrays, **parameters)
         self.longest_sum = max(self.longest_sum, count)
@@ -320,7 +337,7 @@ class NoisyReading(Reading):
         error = partial(allowances.summed, *arguments, self.stage)
         narrowest = allowances.narrowest(y.dtype, self.tolerance)
         plain = cast(Summed, primitive.rounding).squares is None
-        if crisp and plain and allowances.is_whole_sum(arrays, count, narrowest):
+        if representable and plain and allowances.is_whole_sum(arrays, count, narrowest):
             # Exact in any order, unless a later scale is moved ahead of the sum.
             return self._loosen(y, lanes, error()) if self.stage.loose else lanes, None
         if not self.stage.sums_in_order:

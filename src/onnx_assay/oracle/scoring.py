@@ -7,13 +7,10 @@ import numpy as np
 from onnx_assay.core.dtypes import BOOL, Data, DType
 from onnx_assay.core.tensor import Array
 from onnx_assay.oracle.lanes import Noisy, spread
-from onnx_assay.oracle.tolerance import CONVICTION, Stage, Tolerance
+from onnx_assay.oracle.policy import JUMP, THOROUGH, UNRELATED, Stage
+from onnx_assay.oracle.tolerance import Tolerance
 
 _NEIGHBOURS = np.arange(-4, 5)
-# A neighbour whose noise is this share of an element's size is another kind of value: a mask, or
-# one that lies on a step.
-_UNRELATED = 0.01
-_JUMP = 1024  # In units of roundoff: a lane further off than this took another choice.
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ def elements_of(tensor: Array, places: Data, stage: Stage, tolerance: Tolerance)
         unbounded |= ~(alike | (np.isfinite(lanes) & np.isfinite(exact))).all(axis=0)
         sigma = spread(exact, list(lanes), stage)
         if picked:
-            unbounded |= sigma > _JUMP * floor
+            unbounded |= sigma > JUMP * floor
     if noisy is not None and noisy.error is not None:
         error = _at(noisy.error, shape, places)
         sigma = np.maximum(sigma, error) if noisy.drawn else np.hypot(sigma, error)
@@ -115,7 +112,7 @@ def scores(
     if not stage.thorough:
         again = np.flatnonzero(np.isfinite(score) & (score > stage.threshold))
         # Pooling raises sigma by a bounded factor, so it cannot save a far higher score.
-        most = _UNRELATED / tolerance.roundoff(dtype)
+        most = UNRELATED / tolerance.roundoff(dtype)
         if len(again) and score.max() < stage.threshold * most:
             sigma = found.sigma[again]
             score[again] *= sigma / _pooled(tensor, places[again], sigma, stage, tolerance)
@@ -127,7 +124,7 @@ def _pooled(tensor: Array, places: Data, sigma: Data, stage: Stage, tolerance: T
     around = np.clip(places + _NEIGHBOURS[:, None], 0, tensor.data.size - 1)
     needed, back = np.unique(around, return_inverse=True)
     ratios = elements_of(tensor, needed, stage, tolerance).sigma[back.reshape(around.shape)] / sigma
-    ratios = np.where(ratios < _UNRELATED / tolerance.roundoff(tensor.dtype), ratios, 1)
+    ratios = np.where(ratios < UNRELATED / tolerance.roundoff(tensor.dtype), ratios, 1)
     return np.asarray(sigma * np.maximum(1, np.sqrt(np.square(ratios).mean(axis=0))))
 
 
@@ -146,7 +143,7 @@ def resolution_of(found: Elements, dtype: DType, tolerance: Tolerance) -> float 
     finite = np.isfinite(exact)
     size, noise = root_mean_square(exact[finite]), root_mean_square(sigma[finite])
     if size:
-        return CONVICTION.threshold * noise / size
+        return THOROUGH.threshold * noise / size
     # Zeros that no lane leaves are right, and tell nothing of how other values would fare.
     return None if noise <= 2 * tolerance.underflow(dtype) else np.inf
 

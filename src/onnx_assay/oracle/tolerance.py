@@ -1,4 +1,4 @@
-"""What a subject is allowed beyond its declared types, and how hard a walk looks."""
+"""What a subject is allowed beyond its declared types."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -58,38 +58,3 @@ class Tolerance:
         if self.keeps_range:
             return dtype.highest
         return min(kind.highest for kind in self._types(dtype))
-
-
-@dataclass(frozen=True)
-class Stage:
-    """The lanes of a walk, in three groups, and the score above which a value fails."""
-
-    threshold: float
-    plain: int
-    wide: int = 0
-    """Lanes with their noise magnified, so that it survives their own rounding and a kink."""
-    loose: int = 0
-    """Lanes that also allow a sum to be regrouped. They never move a step in a function."""
-    sums_in_order: bool = False
-    """Each sum is also added up term by term, which is slow."""
-
-    @property
-    def thorough(self) -> bool:
-        return self.wide > 0
-
-    @property
-    def gains(self) -> tuple[float, ...]:
-        return (1.0,) * self.plain + (MAGNIFIED,) * self.wide + (1.0,) * self.loose
-
-    @property
-    def strict(self) -> int:
-        """How many lanes come before the loose ones."""
-        return self.plain + self.wide
-
-
-MAGNIFIED = 8.0
-QUICK = Stage(threshold=8, plain=4)
-CONVICTION = Stage(threshold=16, plain=8, wide=8, loose=4)
-LAST_APPEAL = Stage(threshold=16, plain=8, wide=8, loose=4, sums_in_order=True)
-COARSEST = 0.25
-"""A pass at a coarser resolution than this says nothing."""

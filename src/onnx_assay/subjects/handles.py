@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -24,6 +24,7 @@ from onnx_assay.subjects.links import Local, Remote
 from onnx_assay.subjects.observing import intermediates, with_intermediates
 from onnx_assay.subjects.scratch import require_room, scratch
 from onnx_assay.subjects.specs import Spec
+from onnx_assay.subjects.streaming import Stream, pieces_of
 from onnx_assay.subjects.transfer import received, stored
 
 # Above this many elements, a graph that a runtime saves has its weights in a file of their own.
@@ -124,23 +125,30 @@ class RuntimeHandle(Handle):
         return {output.name: values[output.name] for output in model.proto.graph.output}
 
     @property
-    def shows_aside(self) -> bool:
+    def recomputes_intermediates(self) -> bool:
         """Whether it may compute a value only to show it, since it is asked before it fuses."""
         return self.adapter is not None and not hasattr(self.adapter, "optimize")
 
-    def observe(self, model: Model, inputs: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    def observe(
+        self, model: Model, inputs: Mapping[str, Any], sizes: Mapping[str, int | None] | None = None
+    ) -> Mapping[str, Any] | None:
         """The main graph's values that the subject can show, or None. Each is read on demand.
 
         Looking inside may change the computation, so the outputs of this run are among them. Trust
         the rest only if those equal the outputs of `run`.
+
+        With the `sizes` that `pieces_of` takes, a large graph runs piece by piece as its values are
+        read, and reading one may raise what `run` does.
         """
         try:
             if self.adapter is None and self._description["observes"]:
                 return self._observe_own(model, dict(inputs))
             handle, marked = self._marked(model)
-            return received(
-                lambda path: handle._ask("run", marked, inputs=dict(inputs), spill=path)
-            )
+            # Cutting a graph that is still to be optimised would change its fusions.
+            pieces = pieces_of(marked, sizes) if sizes and not self.recomputes_intermediates else []
+            if len(pieces) > 1:
+                return Stream(model, marked, pieces, inputs, partial(handle._shown, once=True))
+            return handle._shown(marked, inputs)
         except (SubjectFailure, SubjectUnsupported):
             return None
 
@@ -180,6 +188,12 @@ class RuntimeHandle(Handle):
                 require_room(*(folder.iterdir() if folder else [target]))
             proto = ModelProto.FromString(target.read_bytes())
         return Model(proto, folder, label=f"the graph that {self.spec} runs")
+
+    def _shown(
+        self, model: Model, inputs: Mapping[str, Any], *, once: bool = False
+    ) -> Mapping[str, Any]:
+        ask = partial(self._ask, "run", model, inputs=dict(inputs), once=once)
+        return received(lambda path: ask(spill=path))
 
     def _observe_own(self, model: Model, inputs: dict[str, Any]) -> Mapping[str, Any]:
         shown = received(lambda path: self._ask("observe", model, inputs=inputs, spill=path))

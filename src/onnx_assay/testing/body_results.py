@@ -10,9 +10,9 @@ import numpy as np
 from onnx_assay.checks import Result, check
 from onnx_assay.core.dtypes import dtype_of
 from onnx_assay.core.errors import InputError
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.models import Model
 from onnx_assay.operators import plan_of
-from onnx_assay.oracle import run_as_declared
 from onnx_assay.testing.cases import Case
 from onnx_assay.trials.narrowing import narrower_type
 

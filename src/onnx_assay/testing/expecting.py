@@ -10,10 +10,11 @@ from onnx_assay.checks import Result
 from onnx_assay.core.dtypes import Data, dtype_of
 from onnx_assay.core.errors import InputError, NoRuleError, OptionError
 from onnx_assay.core.sizes import shape_text
+from onnx_assay.evaluation import exact_outputs
 from onnx_assay.inputs import Trial
 from onnx_assay.models import conform_element
 from onnx_assay.operators import NodeError, Plan, plan_of
-from onnx_assay.oracle import Oracle, exact_outputs
+from onnx_assay.oracle import Oracle
 from onnx_assay.testing.cases import Case
 from onnx_assay.trials.verdicts import describe
 

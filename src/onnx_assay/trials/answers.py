@@ -8,9 +8,9 @@ from itertools import combinations, islice
 from typing import TypeAlias
 
 from onnx_assay.core.answers import Question, answering
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import Trial
 from onnx_assay.operators import NodeError, Plan
-from onnx_assay.oracle import run_as_declared
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Attempt, Seen
 

@@ -10,10 +10,11 @@ from onnx import NodeProto
 
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import AssayError, LimitError, ModelError
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import Aim, Supply, Trial, fitted, probe
 from onnx_assay.models import Model, validate
 from onnx_assay.operators import NodeError, Plan, plan_of
-from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
+from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.proof import Proof, Ranges, interface_difference, prove
 from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.coupling import Coupled, with_own_keys

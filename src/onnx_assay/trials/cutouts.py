@@ -14,11 +14,11 @@ from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Maybe, Value
+from onnx_assay.evaluation import TolerantWalk, feeds_of
 from onnx_assay.inputs import Trial, fitted, probe
 from onnx_assay.models import onnx_type
 from onnx_assay.operators import NodeError, Plan, Scope, Step, from_value
 from onnx_assay.operators.plan import plan_node
-from onnx_assay.oracle import TolerantWalk, feeds_of
 from onnx_assay.proof import Part, Read
 from onnx_assay.trials.verdicts import identical
 

@@ -19,9 +19,10 @@ from onnx_assay.core.dtypes import Data, dtype_of
 from onnx_assay.core.errors import AssayError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Value
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.models import Model, all_nodes
 from onnx_assay.operators import Plan, Step, Walk, to_value
-from onnx_assay.oracle import Assessment, Oracle, feeds_of
+from onnx_assay.oracle import Assessment, Oracle
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.observing import with_intermediates
 from onnx_assay.trials.distributions import FEWEST_ROWS, compare_samples

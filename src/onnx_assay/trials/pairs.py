@@ -5,17 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_assay.evaluation import DeclaredRun, exact_outputs, first_overflow, run_as_declared
 from onnx_assay.inputs import Trial, fitted, largest_float
 from onnx_assay.operators import NodeError, Plan
-from onnx_assay.oracle import (
-    Assessment,
-    DeclaredRun,
-    Oracle,
-    Showing,
-    exact_outputs,
-    first_overflow,
-    run_as_declared,
-)
+from onnx_assay.oracle import Assessment, Intermediates, Oracle
 from onnx_assay.proof import declared_in, named_sizes
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import COARSE, Seen, describe
@@ -62,7 +55,7 @@ def pair_trial(
             replace(oracle.assess(run.outputs), gaps=run.gaps), (warning,), outputs=run.outputs
         )
     shown = {old: run.shown[new] for old, new in partners.items() if new in run.shown}
-    found = oracle.assess(run.outputs, shown, Showing.NAMESAKES)
+    found = oracle.assess(run.outputs, shown, Intermediates.MATCHED_BY_NAME)
     if sensitive and not found.first and (alone := oracle.assess(run.outputs)).first:
         found = alone
     undecided = found.undecided or _hidden_by_rounding(oracle, after, trial, found)

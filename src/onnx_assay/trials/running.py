@@ -7,14 +7,18 @@ from typing import Any
 
 from onnx import checker, shape_inference
 
+from onnx_assay.inputs.probing import probe
 from onnx_assay.models import Model
 from onnx_assay.operators import Plan, Step
-from onnx_assay.oracle import Assessment, Oracle, Showing
+from onnx_assay.oracle import Assessment, Intermediates, Oracle
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
 from onnx_assay.subjects.observing import with_intermediates
+from onnx_assay.subjects.streaming import Stream
 from onnx_assay.trials.draws import DrawJudge
 from onnx_assay.trials.outcome import Outcome
 from onnx_assay.trials.verdicts import Seen, identical
+
+_FEWEST_STREAMED = 32  # Nodes. A smaller graph is observed in one piece.
 
 
 def run_trial(
@@ -44,16 +48,23 @@ def _assessed(
     draws = _steps_with(plan, lambda step: step.is_random)
     if not inside or not has_inside:
         return Seen(oracle.assess(outputs, outputs if draws else None)), outputs
-    shown = runtime.observe(model, oracle.inputs)
-    showing = Showing.ASIDE if runtime.shows_aside else Showing.AS_RUN
-    if shown is not None and identical(outputs, shown):
-        return Seen(oracle.assess(outputs, shown, showing)), shown
+    kind = Intermediates.RECOMPUTED if runtime.recomputes_intermediates else Intermediates.AS_RUN
+    is_streamed = not draws and len(plan.steps) >= _FEWEST_STREAMED and kind is Intermediates.AS_RUN
+    sizes = probe(plan, oracle.inputs, sketch=True).sizes if is_streamed else None
+    shown = runtime.observe(model, oracle.inputs, sizes)
+    try:
+        # A stream gives its outputs last, so whether its values can be trusted is known only then.
+        found = oracle.assess(outputs, shown, kind) if isinstance(shown, Stream) else None
+        if shown is not None and identical(outputs, shown):
+            return Seen(found or oracle.assess(outputs, shown, kind)), shown
+    except (SubjectFailure, SubjectUnsupported):
+        shown = None
     if shown is not None and draws:
         # Each run draws anew, so the observed one stands for the other where a draw reaches.
         drawn = plan.downstream(name for step in draws for name in step.outputs)
         if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
             observed = {name: shown[name] for name in outputs}
-            return Seen(oracle.assess(observed, shown, showing)), shown
+            return Seen(oracle.assess(observed, shown, kind)), shown
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
     warning = f"only the outputs were judged, because {why}"
     return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,)), outputs

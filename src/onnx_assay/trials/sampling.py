@@ -19,8 +19,9 @@ from onnx_assay.core.reading import Reading
 from onnx_assay.core.rounding import Drawn, Summed
 from onnx_assay.core.sizes import shape_text
 from onnx_assay.core.tensor import Tensor
+from onnx_assay.evaluation import TolerantWalk, feeds_of, run_as_declared
 from onnx_assay.operators import NodeError, Plan, Step
-from onnx_assay.oracle import Oracle, Tolerance, TolerantWalk, feeds_of, run_as_declared
+from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.trials.distributions import (
     FEWEST_ROWS,
     Aspect,

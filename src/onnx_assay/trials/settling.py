@@ -10,6 +10,7 @@ from onnx_assay.core.draws import Stream, drawing
 from onnx_assay.core.errors import AssayError
 from onnx_assay.core.program import Instruction
 from onnx_assay.core.tensor import Array
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import (
     Aim,
     Kind,
@@ -22,7 +23,7 @@ from onnx_assay.inputs import (
     unshared_lengths,
 )
 from onnx_assay.operators import Plan, Step
-from onnx_assay.oracle import Oracle, Tolerance, run_as_declared
+from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.proof import Change, Proof, Ranges
 from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts

@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnx_assay.core.dtypes import dtype_of
+from onnx_assay.evaluation import first_overflow
 from onnx_assay.inputs import Trial
 from onnx_assay.operators import Plan
 from onnx_assay.operators.plan import plan_node
-from onnx_assay.oracle import COARSEST, Assessment, Fault, first_overflow
+from onnx_assay.oracle import COARSEST, Assessment, Fault
 from onnx_assay.trials.coverage import Coverage
 from onnx_assay.trials.outcome import Outcome
 

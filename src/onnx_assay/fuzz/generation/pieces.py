@@ -14,6 +14,7 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 from onnx_assay.core.errors import NoRuleError, OptionError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Value
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.fuzz.generation.draft import Draft, Named
 from onnx_assay.fuzz.generation.growing import apply
 from onnx_assay.fuzz.generation.signatures import signature
@@ -21,7 +22,6 @@ from onnx_assay.fuzz.generation.vetting import Rejected, type_of
 from onnx_assay.inputs import Supply
 from onnx_assay.models import Model, element_type
 from onnx_assay.operators import Scope, Step, Walk, plan_of
-from onnx_assay.oracle.exact import feeds_of
 
 _MOST_PIECES = 200
 _KEPT_ELEMENTS = 8

@@ -9,11 +9,11 @@ from typing import Any
 
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Value
+from onnx_assay.evaluation import feeds_of
 from onnx_assay.models import Model
 from onnx_assay.operators import Scope, Step, Walk, plan_of
 from onnx_assay.operators.forms import Form
 from onnx_assay.operators.meanings import NEGATIVES_CAME, Meaning
-from onnx_assay.oracle.exact import feeds_of
 
 
 def is_underspecified(step: Step, operands: Sequence[Value | None]) -> bool:

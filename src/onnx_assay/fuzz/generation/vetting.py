@@ -14,6 +14,7 @@ from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.reading import Reading, compute
 from onnx_assay.core.rounding import Drawn, Unordered
 from onnx_assay.core.tensor import Array, Maybe, Tensor, TensorList, Value
+from onnx_assay.evaluation import open_elements
 from onnx_assay.fuzz.generation.signatures import Signature, signature
 from onnx_assay.fuzz.generation.underspecified import is_underspecified
 from onnx_assay.models import Model, onnx_type
@@ -21,8 +22,8 @@ from onnx_assay.operators import Plan, Scope, Step, Walk
 from onnx_assay.operators.plan import plan_graph, plan_node
 from onnx_assay.oracle.lanes import Noisy
 from onnx_assay.oracle.noisy import NoisyReading
-from onnx_assay.oracle.openness import open_elements
-from onnx_assay.oracle.tolerance import QUICK, Tolerance
+from onnx_assay.oracle.policy import LANES
+from onnx_assay.oracle.tolerance import Tolerance
 
 MOST_ELEMENTS = 4096
 _HIGHEST_RANK = 6
@@ -69,7 +70,7 @@ def results_of(node: NodeProto, values: dict[str, Value], opset: int) -> dict[st
     results = _run(step, operands, scope, reading)
     # A step inside a rule may be open and still not reach an output that the node names.
     if reading.met_freedom:
-        noisy = _run(step, operands, scope, NoisyReading(QUICK, Tolerance()))
+        noisy = _run(step, operands, scope, NoisyReading(LANES, Tolerance()))
         if any(_is_open(tensor) for value in noisy.values() for tensor in tensors_in(value)):
             raise Rejected("the standard leaves its result open")
     if is_underspecified(step, operands):

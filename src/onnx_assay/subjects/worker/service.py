@@ -84,6 +84,8 @@ class Service:
             return str(getattr(import_module(about.module), "__version__", ""))
 
     def _run(self, request: dict[str, Any]) -> Any:
+        if request.get("once"):
+            return _deliver(self._load(request)(request["inputs"]), request)
         session = self._sessions.pop(request["session"], None)
         if session is None:
             kept = 0 if request["model"]["large"] else _SESSIONS_KEPT - 1

@@ -8,10 +8,7 @@ import numpy as np
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.tensor import Array
 from onnx_assay.oracle.lanes import Noise, Noisy, spread, stored
-from onnx_assay.oracle.tolerance import Stage
-
-PUSH = 6.0
-"""In standard deviations."""
+from onnx_assay.oracle.policy import PUSH, Stage
 
 
 def reach_of(tensor: Array, stage: Stage) -> Data:

@@ -6,14 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
+from onnx_assay.core.dtypes import nearest
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.reading import Reading, compute
 from onnx_assay.core.rounding import Approximate, Exact, Rounded, Rounding
 from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.evaluation.exact import feeds_of
+from onnx_assay.evaluation.gaps import UNKNOWN, TolerantWalk
 from onnx_assay.operators import Plan, Scope, Step, from_value
-from onnx_assay.oracle.allowances import nearest
-from onnx_assay.oracle.exact import feeds_of
-from onnx_assay.oracle.gaps import UNKNOWN, TolerantWalk
 
 
 @dataclass(frozen=True)
