@@ -44,6 +44,10 @@ class Extent:
     length: int
 
 
+def location_of(tensor: TensorProto) -> str:
+    return {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+
+
 def locate(tensor: TensorProto, folder: Path | None) -> Extent:
     """Where a tensor's external data lies. It must be whole, and inside the model's folder."""
     entries = {entry.key: entry.value for entry in tensor.external_data}

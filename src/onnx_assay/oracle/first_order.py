@@ -20,9 +20,16 @@ _U = FLOAT32.roundoff
 
 
 def step(
-    primitive: Primitive | None, pairs: Sequence[Pair], parameters: Mapping[str, Any], related: bool
+    primitive: Primitive | None,
+    pairs: Sequence[Pair],
+    parameters: Mapping[str, Any],
+    related: bool,
+    least: float = 1,
 ) -> Pair:
-    """With `related`, the operands' noise may cancel. Raises NoRuleError on overflow or NaN."""
+    """Raises NoRuleError on an overflow or a NaN.
+
+    With `related`, the operands' noise may cancel, down to the relative error `least`.
+    """
     values = [value for value, _ in pairs]
     try:
         with np.errstate(all="raise", under="ignore"):
@@ -43,10 +50,11 @@ def step(
             if isinstance(rounding, Approximate):
                 relative = rounding.relative
                 factor = relative(*values, **parameters) if callable(relative) else relative
-                # At a mask of minus infinity both terms are NaN, and the result is exact.
-                noise = np.fmax(_larger(noise, _scaled(y, factor, rounding.absolute)), 0)
+                noise = _larger(noise, _scaled(y, factor, rounding.absolute))
+                if np.isnan(noise.max()):  # As at a mask of minus infinity, where `exp` is exact.
+                    noise = np.fmax(noise, 0)
             elif isinstance(rounding, Rounded) and noise is not None:
-                noise = _larger(noise, np.abs(y))
+                noise = _larger(noise, _scaled(y, least, 0))
     return y, noise if noise is None or noise.shape == y.shape else np.broadcast_to(noise, y.shape)
 
 
@@ -58,7 +66,8 @@ def _scaled(y: Data, relative: Data | float, absolute: Data | float) -> Data:
     floor = np.abs(np.asarray(absolute, np.float32))
     if np.ndim(relative) == 0 and not relative:
         return floor
-    noise = np.abs(y * np.asarray(relative, np.float32))
+    is_one = isinstance(relative, int) and relative == 1
+    noise = np.abs(y if is_one else y * np.asarray(relative, np.float32))
     return np.asarray(noise + floor if floor.any() else noise)
 
 
@@ -94,6 +103,11 @@ def _carried(
     return np.asarray(terms[0] / np.abs(values[1]) if name == "divide" else terms[0])
 
 
+def sum_gain(count: int) -> float:
+    """The variance of a sum's rounding, over that of one rounding at its size."""
+    return 1 + count / 16
+
+
 def _of_sum(
     primitive: Primitive,
     rounding: Summed,
@@ -105,7 +119,7 @@ def _of_sum(
     """As `allowances.summed`. One operand's noise joins its squares, which costs no third sum."""
     values = [value for value, _ in pairs]
     count = rounding.count(*values, **parameters)
-    gain, noisy = 1 + count / 16, [i for i, (_, noise) in enumerate(pairs) if noise is not None]
+    gain, noisy = sum_gain(count), [i for i, (_, noise) in enumerate(pairs) if noise is not None]
     if rounding.squares:
         total = rounding.squares(*values, **parameters)
     elif is_whole_sum(values, count, FLOAT32):

@@ -64,6 +64,17 @@ class Estimate(Tensor):
         """A bit for each step whose noise reaches it."""
         self.is_correlated: bool = any(x.is_correlated or x.size < self.size for x in estimates)
         """Its elements share some noise, as after a broadcast, which a sum may cancel."""
+        self._related = len(estimates) > 1 and bool(estimates[0].origins & estimates[1].origins)
+        self._least: float = 1
+        if primitive and isinstance(primitive.rounding, Summed):
+            self._related = any(x.is_correlated for x in estimates)
+        elif primitive and primitive.name == "divide" and self._related:
+            self._least = estimates[1].own_noise
+        self.own_noise: float = 1
+        """Relative to its size, what its last step adds. No earlier noise cancels that."""
+        if primitive and primitive.name == "reduce_sum":
+            terms = math.prod(cast(Any, operands[0].shape)) // self.size
+            self.own_noise = math.sqrt(first_order.sum_gain(terms))
 
     def in_blocks(self) -> list[Block]:
         axes = [axis for axis in range(-self.rank, 0) if axis not in self.uncut]
@@ -74,11 +85,8 @@ class Estimate(Tensor):
         if id(self) not in done:
             spared = _spared(self.primitive, self.rank) or [()] * len(self.operands)
             pairs = [_part(x, block, a, done) for x, a in zip(self.operands, spared, strict=True)]
-            noisy = [x for x in self.operands if isinstance(x, Estimate)]
-            related = len(noisy) > 1 and bool(noisy[0].origins & noisy[1].origins)
-            if self.primitive and isinstance(self.primitive.rounding, Summed):
-                related = any(x.is_correlated for x in noisy)
-            done[id(self)] = first_order.step(self.primitive, pairs, self.parameters, related)
+            traits = self.parameters, self._related, self._least
+            done[id(self)] = first_order.step(self.primitive, pairs, *traits)
         return done[id(self)]
 
     def force(self) -> None:

@@ -147,7 +147,7 @@ class RuntimeHandle(Handle):
             # Cutting a graph that is still to be optimised would change its fusions.
             pieces = pieces_of(marked, sizes) if sizes and not self.recomputes_intermediates else []
             if len(pieces) > 1:
-                return Stream(model, marked, pieces, inputs, partial(handle._shown, once=True))
+                return Stream(model, marked, pieces, inputs, handle._run_once)
             return handle._shown(marked, inputs)
         except (SubjectFailure, SubjectUnsupported):
             return None
@@ -189,11 +189,14 @@ class RuntimeHandle(Handle):
             proto = ModelProto.FromString(target.read_bytes())
         return Model(proto, folder, label=f"the graph that {self.spec} runs")
 
-    def _shown(
-        self, model: Model, inputs: Mapping[str, Any], *, once: bool = False
-    ) -> Mapping[str, Any]:
-        ask = partial(self._ask, "run", model, inputs=dict(inputs), once=once)
+    def _shown(self, model: Model, inputs: Mapping[str, Any], **details: Any) -> Mapping[str, Any]:
+        ask = partial(self._ask, "run", model, inputs=dict(inputs), **details)
         return received(lambda path: ask(spill=path))
+
+    def _run_once(self, piece: Model, inputs: dict[str, Any], on_disk: bool) -> Mapping[str, Any]:
+        if on_disk:
+            return self._shown(piece, inputs, once=True)
+        return dict(self._ask("run", piece, inputs=inputs, once=True))
 
     def _observe_own(self, model: Model, inputs: dict[str, Any]) -> Mapping[str, Any]:
         shown = received(lambda path: self._ask("observe", model, inputs=inputs, spill=path))
@@ -211,7 +214,9 @@ class RuntimeHandle(Handle):
             # Marking a value turns off the fusions around it, so it is done after they have run.
             graph = self.optimized(model) or model
             wanted = set(intermediates(model.proto.graph))
-            self._marked_models[model] = with_intermediates(graph, wanted)
+            self._marked_models[model] = with_intermediates(
+                graph, wanted, in_place=graph is not model
+            )
         if not hasattr(self.adapter, "optimize"):
             return self, self._marked_models[model]
         plain = replace(self.parts, variant="none", off=())

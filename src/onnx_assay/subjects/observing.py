@@ -1,18 +1,18 @@
 """Making a model's intermediate values visible."""
 
+import copy
 from collections.abc import Container
 
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto
 
 from onnx_assay.models import Model
 
 _BLOCKED_DOMAIN = "com.microsoft.nchwc"
 
 
-def with_intermediates(model: Model, wanted: Container[str]) -> Model:
+def with_intermediates(model: Model, wanted: Container[str], *, in_place: bool = False) -> Model:
     """The model with these values of its main graph as outputs too."""
-    proto = ModelProto()
-    proto.CopyFrom(model.proto)
+    proto = model.proto if in_place else copy.deepcopy(model.proto)
     skipped = {value.name for value in proto.graph.output} | _blocked(proto.graph)
     for name in intermediates(proto.graph):
         if name in wanted and name not in skipped:

@@ -29,6 +29,8 @@ main()
 """
 # OpenVINO has no switch of its own in the environment, and reports nothing where CI is set.
 NO_USAGE_REPORTS = {"ORT_DISABLE_TELEMETRY": "1", "CI": "true"}
+# With glibc, this saves most of the page faults of loading a model.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _SECONDS_TO_START = 120
 _LAST_WORDS = 600
 # A native backtrace would push out the cause, and a thread's number differs from run to run.
@@ -67,7 +69,13 @@ class Worker:
                 stderr=self._errors,
                 pass_fds=[theirs.fileno()],
                 cwd=launch.folder,
-                env={**os.environ, **NO_USAGE_REPORTS, "TMPDIR": root, "RUST_BACKTRACE": "0"},
+                env={
+                    **_HUGE_PAGES,
+                    **os.environ,
+                    **NO_USAGE_REPORTS,
+                    "TMPDIR": root,
+                    "RUST_BACKTRACE": "0",
+                },
                 start_new_session=True,
             )
         except OSError as error:

@@ -64,7 +64,7 @@ def _in_order(nodes: Sequence[NodeProto], places: dict[str, int]) -> list[NodePr
 class Stream(Mapping[str, Any]):
     """A piece runs when one of its values is asked for, and is dropped when they are passed.
 
-    Asking for a dropped value runs the pieces again, and from then on all are kept. The
+    Asking for a dropped value runs the pieces again, and from then on all are kept on disk. The
     original's outputs are always kept.
     """
 
@@ -74,7 +74,7 @@ class Stream(Mapping[str, Any]):
         marked: Model,
         pieces: Sequence[Piece],
         inputs: Mapping[str, Any],
-        run: Callable[[Model, dict[str, Any]], Mapping[str, Any]],
+        run: Callable[[Model, dict[str, Any], bool], Mapping[str, Any]],
     ) -> None:
         self._marked, self._pieces, self._inputs, self._run = marked, pieces, inputs, run
         self._homes = {name: index for index, piece in enumerate(pieces) for name in piece.gives}
@@ -108,7 +108,7 @@ class Stream(Mapping[str, Any]):
         model = assemble(self._marked, piece.nodes, outputs, inputs, keep_idle=False)
         wanted = {value.name for value in model.proto.graph.input}
         feeds |= {name: value for name, value in self._inputs.items() if name in wanted}
-        values = self._held[index] = self._run(model, feeds)
+        values = self._held[index] = self._run(model, feeds, self._keeps_all)
         self._outputs |= {name: values[name] for name in piece.gives if name in self._outputs}
         self._passed_on = {n: x for n, x in self._passed_on.items() if self._last_reads[n] > index}
         self._passed_on |= {name: values[name] for name in piece.gives if name in self._last_reads}

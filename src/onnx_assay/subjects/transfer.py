@@ -1,16 +1,15 @@
 """Handing a model to a subject, and taking many values back, with as little copying as possible."""
 
+import copy
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from onnx import ModelProto
-
 from onnx_assay.models import Model
 from onnx_assay.models.graphs import all_tensors
-from onnx_assay.models.tensors import is_external, locate
+from onnx_assay.models.tensors import is_external, locate, location_of
 from onnx_assay.subjects.scratch import scratch
 from onnx_assay.subjects.worker import wire
 
@@ -27,23 +26,25 @@ def stored(model: Model) -> dict[str, Any]:
         size = path.stat().st_size if path else len(source)
         return {"source": source, "folder": "", "locations": [], "large": size > _LARGE}
     # Tools refuse to follow links, which model caches are made of, so they get the real files.
-    proto = ModelProto()
-    proto.CopyFrom(model.proto)
-    files = [(t, locate(t, model.folder).file) for t in all_tensors(proto) if is_external(t)]
-    folder = Path(os.path.commonpath([file.parent for _, file in files]))
-    unchanged = path is not None and folder == path.parent.resolve()
-    for tensor, file in files:
-        for entry in tensor.external_data:
+    external = [tensor for tensor in all_tensors(model.proto) if is_external(tensor)]
+    files = {
+        at: locate(t, model.folder).file for at, t in {location_of(t): t for t in external}.items()
+    }
+    folder = Path(os.path.commonpath([file.parent for file in files.values()]))
+    moved = {old: str(file.relative_to(folder)) for old, file in files.items()}
+    proto = model.proto
+    if any(old != new for old, new in moved.items()):
+        proto, path = copy.deepcopy(proto), None
+        for entry in (entry for tensor in all_tensors(proto) for entry in tensor.external_data):
             if entry.key == "location":
-                location = str(file.relative_to(folder))
-                unchanged &= entry.value == location
-                entry.value = location
-    distinct = {file for _, file in files}
+                entry.value = moved.get(entry.value, entry.value)
     return {
-        "source": str(path) if unchanged else proto.SerializeToString(),
+        "source": str(path)
+        if path and folder == path.parent.resolve()
+        else proto.SerializeToString(),
         "folder": str(folder),
-        "locations": [str(file.relative_to(folder)) for file in distinct],
-        "large": sum(file.stat().st_size for file in distinct) > _LARGE,
+        "locations": list(dict.fromkeys(moved.values())),
+        "large": sum(file.stat().st_size for file in set(files.values())) > _LARGE,
     }
 
 

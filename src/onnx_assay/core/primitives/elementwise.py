@@ -1,5 +1,6 @@
 """Primitives that work on each element alone. Operands broadcast as in numpy."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -82,7 +83,8 @@ def _erf(x: Data) -> Any:
         from scipy.special import erf  # A fifth of a second to import.
 
         return erf(x)
-    # Only lanes come in float32. Interpolation is right to an ulp there, and five times as fast.
+    # Only lanes and the screen come in float32. Interpolation is right to an ulp there and
+    # five times as fast.
     values, slopes = _erf_table()
     place = np.clip(x, -_ERF_END, _ERF_END) * np.float32(_ERF_STEPS)
     knot = np.rint(place)
@@ -94,7 +96,7 @@ def _erf(x: Data) -> Any:
 def _erf_table() -> tuple[Data, Data]:
     knots = np.arange(-_ERF_END * _ERF_STEPS, _ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
     slopes = 2 / np.sqrt(np.pi) * np.exp(-knots * knots) / _ERF_STEPS
-    return _erf(knots).astype(np.float32), slopes.astype(np.float32)
+    return np.array(list(map(math.erf, knots.tolist())), np.float32), slopes.astype(np.float32)
 
 
 def _past_width(x: Data, count: Data) -> Any:
