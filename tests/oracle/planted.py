@@ -43,8 +43,6 @@ class Defect:
     change: object
     where: object = None
     """Narrows the nodes of that type. The middle one of the rest is changed."""
-    hidden: bool = False
-    """The outputs stay as they were, to the bit, on every generated input."""
 
     def plant(self, source):
         """The changed model, and the node of the source that was changed."""
@@ -168,8 +166,8 @@ DEFECTS = [
     Defect("minilm-int8", "GELU's tanh form", "Erf", tanh_for_erf),
     Defect("magika", "dropped bias", "Add", nothing, is_bias),
     Defect("magika", "one weight off by 1%", "Conv", with_constant(one_weight_off)),
-    # A maximum then picks only places where both functions are 1.
-    Defect("magika", "sigmoid for tanh", "Tanh", with_operator("Sigmoid"), hidden=True),
+    # On valid bytes, a maximum then picks only places where both functions are 1.
+    Defect("magika", "sigmoid for tanh", "Tanh", with_operator("Sigmoid")),
     Defect("ocr-detector", "shifted pad", "Conv", with_attribute("pads", shifted), is_padded),
     Defect(
         "ocr-detector", "other slope", "HardSigmoid", with_attribute("alpha", lambda a: a * 1.2)

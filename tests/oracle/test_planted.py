@@ -16,24 +16,6 @@ pytestmark = pytest.mark.real_models
 COMPARED = [
     defect
     for place, defect in enumerate(DEFECTS)
-    if defect.hidden or place % 3 == 0 or "ONNX_ASSAY_EVERY_DEFECT" in os.environ
-]
-
-
-def each(defects):
-    return pytest.mark.parametrize("defect", defects, ids=lambda d: f"{d.model}: {d.what}")
-
-
-@cache
-def real(name):
-    return models.load(fetch(name))
-
-
-@each(DEFECTS)
-def test_a_defect_in_a_runtime_is_caught_at_its_node(defect):
-    source = real(defect.model)
-    changed, node = defect.plant(source.proto)
-    (result,) = assay.check(source, [Faulty(changed)], diagnose=False).results
     assert result.verdict == "differs"
     assert result.first.name in node.output
 

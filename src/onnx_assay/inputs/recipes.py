@@ -79,7 +79,7 @@ def tensor(
     elif role is Role.STEERING:
         values = _steering(dtype, shape, order, tame, rng)
     elif role is Role.LENGTH:
-        longest = max(order.sizes, default=4)
+        longest = max(1, max(order.sizes, default=4))
         values = rng.integers(1, longest + 1, shape)
         values.flat[:1] = longest
         if recipe is Recipe.EMPTY_ROW and not tame:
