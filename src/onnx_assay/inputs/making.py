@@ -20,7 +20,7 @@ from onnx_assay.inputs.roles import Flow, Role
 from onnx_assay.inputs.texts import edge_texts, texts
 from onnx_assay.inputs.wishes import Sizes, Slot, Wishes
 from onnx_assay.models import conform_element, element_type
-from onnx_assay.operators import NodeError
+from onnx_assay.operators import NodeError, Plan
 
 _MATCHES = 64  # Strings for each pattern.
 _PAST_ANY_TABLE = 2**31 - 2**16
@@ -51,6 +51,13 @@ class Maker:
         """Whether an axis of an output must have the size of its namesake among the inputs."""
         readers = {slot.name: length_reader(flow.plan, slot.name) for slot in slots}
         self.lengths = {name: reader for name, reader in readers.items() if reader}
+        self._lookups = [
+            (step, name)
+            for step in flow.plan.all_steps()
+            for name, meaning in step.operands()
+            if meaning.role is Role.INDEX
+        ]
+        self._cones: dict[str, Plan] = {}
         self._fills = {}
         for slot in slots:
             if slot.name in wishes.values:
@@ -192,10 +199,7 @@ class Maker:
 
         `draft` must be valid. The search allows for arithmetic on the way to the table.
         """
-        indexed = any(
-            meaning.role is Role.INDEX for step in self.flow.steps for _, meaning in step.operands()
-        )
-        for slot in self.free() if indexed else ():
+        for slot in self.free() if self._lookups else ():
             order = self.orders[slot.name]
             if not slot.dtype.is_integer or order.use.role not in (Role.INDEX, Role.DATA):
                 continue
@@ -216,7 +220,14 @@ class Maker:
 
     def _table_overrun(self, draft: Draft, slot: Slot, index: int) -> int | None:
         """The size of the table that this index runs past."""
-        error = self.sketch(replace(draft, fills={slot.name: index})).error
+        if slot.name not in self._cones:
+            plan = self.flow.plan
+            after = plan.downstream([slot.name])
+            # A lookup in a subgraph reads names that `after` does not hold.
+            steps = [x for x, name in self._lookups if name in after or x not in plan.positions]
+            self._cones[slot.name] = plan.leading_to(set(steps))
+        inputs = self.make(replace(draft, fills={slot.name: index}))
+        error = probe(self._cones[slot.name], inputs, sketch=True).error
         violation = error.violation if isinstance(error, NodeError) else None
         return violation.size if isinstance(violation, IndexViolation) else None
 

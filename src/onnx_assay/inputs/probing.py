@@ -8,12 +8,12 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from onnx_assay.core.dtypes import BOOL, Data
+from onnx_assay.core.dtypes import BOOL, FLOAT32, Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.reading import Branch, Reading, compute, infer
-from onnx_assay.core.rounding import Summed, Unordered
+from onnx_assay.core.rounding import Approximate, Rounded, Summed, Unordered
 from onnx_assay.core.sizes import size_watcher
 from onnx_assay.core.tensor import Array, Tensor, Value
 from onnx_assay.evaluation import UNKNOWN, TolerantWalk, feeds_of, open_elements
@@ -21,7 +21,8 @@ from onnx_assay.inputs.thresholds import Recorder, Span, Tables, Threshold
 from onnx_assay.operators import NodeError, Plan, Scope, Step
 
 _COMPUTED = 2048  # Elements. A sketch leaves larger float tensors blank.
-_COMPUTED_INTEGERS = 2**16  # The same for those that mix blanks with integers.
+_NARROWED = 2**16  # Elements from which a run is in float32.
+_COMPUTED_INTEGERS = 2**16  # The same as `_COMPUTED`, for those that mix blanks with integers.
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,28 @@ def _left_blank(
     return _Blank(np.broadcast_to(np.ones((), dtype.storage), shape), dtype)
 
 
+def _in_float32(
+    primitive: Primitive, operands: Sequence[Array], parameters: Mapping[str, Any]
+) -> Array | None:
+    """A probe only asks whether inputs will do, so large tensors need no more than their type.
+
+    None where the result leaves that type's range, or the step does not round.
+    """
+    rounds = isinstance(primitive.rounding, Rounded | Approximate | Summed)
+    if not rounds or all(x.data.size < _NARROWED for x in operands):
+        return None
+    if any(x.dtype is not FLOAT32 for x in operands) or all(x.settled for x in operands):
+        return None
+    if infer(primitive, operands, parameters) is not FLOAT32:
+        return None
+    try:
+        with np.errstate(over="raise"):
+            arrays = [x.data.astype(np.float32, copy=False) for x in operands]
+            return Array(np.asarray(primitive.compute(*arrays, **parameters)), FLOAT32)
+    except FloatingPointError:
+        return None
+
+
 class _Counting(Reading):
     def __init__(self, sketch: bool, most: float, recorder: Recorder) -> None:
         self._sketch, self._most, self.recorder = sketch, most, recorder
@@ -159,7 +182,8 @@ class _Counting(Reading):
             self.recorder.primitive(primitive.name, operands, parameters)
         y: Array | None = _left_blank(primitive, operands, parameters) if self._sketch else None
         if y is None:
-            y = compute(primitive, operands, parameters)
+            y = _in_float32(primitive, operands, parameters)
+            y = compute(primitive, operands, parameters) if y is None else y
             if not self._sketch and not self.left_open:
                 self.left_open = open_elements(primitive, operands, parameters, y) is not None
         if primitive.name in ("is_nan", "equal") and operands[0].dtype.is_float:
@@ -227,7 +251,7 @@ class _ProbingWalk(TolerantWalk):
         self.work_by_step[step] = self.reading.work - work
         self.progress += 1
         for name, x in zip(step.outputs, results, strict=False):
-            if scope.parent is None and isinstance(x, Array):
+            if name and scope.parent is None and isinstance(x, Array):
                 self.sizes[name] = x.data.size * x.dtype.numpy.itemsize
         return results
 

@@ -269,7 +269,7 @@ class Search:
             for slot in self._maker.slots
             if slot.axes and isinstance(value := inputs[slot.name], np.ndarray)
         ]
-        return Trial(inputs, ", ".join([label, *shapes[:3]]), is_harsh(inputs))
+        return Trial(inputs, ", ".join([label, *shapes[:3]]), is_harsh(inputs), sizes=found.sizes)
 
     def aim(self, others: Sequence[Plan] = (), changed: Sequence[Collection[Step]] = ()) -> Aim:
         """At the thresholds of this model and of `others`, whose last two may have `changed`."""

@@ -1,7 +1,7 @@
 """One set of inputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ class Trial:
     label: str = "the given inputs"
     harsh: bool = False
     """Its values were made far larger than real ones are likely to be."""
+    sizes: Mapping[str, int | None] = field(default_factory=dict, compare=False, repr=False)
+    """As in `Probe`, if the trial was probed."""
 
 
 def largest_float(inputs: Mapping[str, Any]) -> float:

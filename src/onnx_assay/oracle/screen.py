@@ -32,6 +32,7 @@ from onnx_assay.oracle.tolerance import Tolerance
 
 _DEEPEST = 32  # Steps that may wait to be computed, which bounds the recursion.
 _SAMPLED = 61  # A resolution is estimated from one element in this many. It is a prime.
+_FINEST = policy.THOROUGH.threshold * FLOAT32.roundoff
 _DECLINED = "the screen declines it"
 _Operand: TypeAlias = "Array | Estimate"
 
@@ -213,6 +214,9 @@ class Screen(Reading):
 def screened(ours: Value, seen: Any, tolerance: Tolerance) -> Judgement | None:
     """A pass, or None for a value that the lanes must judge."""
     if type(ours) is Array:  # It has no noise, so the lanes would hold just this.
+        is_alike = isinstance(seen, np.ndarray) and seen.dtype == ours.data.dtype == np.float32
+        if is_alike and ours.dtype is FLOAT32 and np.array_equal(seen, ours.data):
+            return Judgement(resolution=_FINEST if seen.any() else None)
         found = compare(ours, seen, LANES, tolerance)
         return None if found.mismatch else found
     if not isinstance(ours, Estimate) or not isinstance(seen, np.ndarray):

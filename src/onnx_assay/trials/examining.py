@@ -84,7 +84,7 @@ class Examiner:
 
         def attempt(trial: Trial) -> Seen | Outcome:
             oracle = self._oracle(trial, self._tolerance)
-            return run_trial(self._model, oracle, runtime, draws, inside=self._inside)
+            return run_trial(self._model, oracle, runtime, draws, trial, inside=self._inside)
 
         plan = plan_of(self._model)
         return weigh(plan, self._trials, with_either_answer(plan, attempt))

@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import checker, shape_inference
 
-from onnx_assay.inputs.probing import probe
+from onnx_assay.inputs import Trial, probe
 from onnx_assay.models import Model
 from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Assessment, Intermediates, Oracle
@@ -22,7 +22,13 @@ _FEWEST_STREAMED = 32  # Nodes. A smaller graph is observed in one piece.
 
 
 def run_trial(
-    model: Model, oracle: Oracle, runtime: RuntimeHandle, draws: DrawJudge, *, inside: bool = True
+    model: Model,
+    oracle: Oracle,
+    runtime: RuntimeHandle,
+    draws: DrawJudge,
+    trial: Trial,
+    *,
+    inside: bool = True,
 ) -> Seen | Outcome:
     """Raises NodeError if the model does not accept the inputs."""
     try:
@@ -32,7 +38,7 @@ def run_trial(
         return Outcome("unsupported", None, refusal.message)
     except SubjectFailure as failure:
         return _failed(model, oracle.assess_inputs(), failure)
-    seen, shown = _assessed(model, oracle, runtime, outputs, inside)
+    seen, shown = _assessed(model, oracle, runtime, outputs, trial, inside)
     seen = replace(seen, outputs=outputs)
     if seen.assessment.random and seen.assessment.first is None:
         return draws.judge(oracle, seen, shown)
@@ -40,7 +46,12 @@ def run_trial(
 
 
 def _assessed(
-    model: Model, oracle: Oracle, runtime: RuntimeHandle, outputs: Mapping[str, Any], inside: bool
+    model: Model,
+    oracle: Oracle,
+    runtime: RuntimeHandle,
+    outputs: Mapping[str, Any],
+    trial: Trial,
+    inside: bool,
 ) -> tuple[Seen, Mapping[str, Any]]:
     """With the values that were judged."""
     plan = oracle.plan
@@ -50,7 +61,7 @@ def _assessed(
         return Seen(oracle.assess(outputs, outputs if draws else None)), outputs
     kind = Intermediates.RECOMPUTED if runtime.recomputes_intermediates else Intermediates.AS_RUN
     is_streamed = not draws and len(plan.steps) >= _FEWEST_STREAMED and kind is Intermediates.AS_RUN
-    sizes = probe(plan, oracle.inputs, sketch=True).sizes if is_streamed else None
+    sizes = _sizes(plan, trial) if is_streamed else None
     shown = runtime.observe(model, oracle.inputs, sizes)
     try:
         # A stream gives its outputs last, so whether its values can be trusted is known only then.
@@ -68,6 +79,13 @@ def _assessed(
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
     warning = f"only the outputs were judged, because {why}"
     return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,)), outputs
+
+
+def _sizes(plan: Plan, trial: Trial) -> Mapping[str, int | None]:
+    """A trial may have been made for an earlier model in a chain."""
+    if trial.sizes.keys() == plan.producers.keys():
+        return {name: trial.sizes[name] for name in plan.producers}
+    return probe(plan, trial.inputs, sketch=True).sizes
 
 
 def _steps_with(plan: Plan, test: Callable[[Step], object]) -> list[Step]:
