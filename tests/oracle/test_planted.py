@@ -16,6 +16,24 @@ pytestmark = pytest.mark.real_models
 COMPARED = [
     defect
     for place, defect in enumerate(DEFECTS)
+    if place % 3 == 0 or "ONNX_ASSAY_EVERY_DEFECT" in os.environ
+]
+
+
+def each(defects):
+    return pytest.mark.parametrize("defect", defects, ids=lambda d: f"{d.model}: {d.what}")
+
+
+@cache
+def real(name):
+    return models.load(fetch(name))
+
+
+@each(DEFECTS)
+def test_a_defect_in_a_runtime_is_caught_at_its_node(defect):
+    source = real(defect.model)
+    changed, node = defect.plant(source.proto)
+    (result,) = assay.check(source, [Faulty(changed)], diagnose=False).results
     assert result.verdict == "differs"
     assert result.first.name in node.output
 
@@ -25,9 +43,6 @@ def test_a_defect_in_a_second_model_differs_at_its_node(defect):
     source = real(defect.model)
     changed, node = defect.plant(source.proto)
     (result,) = assay.compare(source, changed, diagnose=False).results
-    if defect.hidden:
-        assert result.verdict == "inconclusive" and repr(node.output[0]) in result.message
-        return
     assert result.verdict == "differs"
     assert node.output[0] in [output for found in result.nodes for output in found.outputs]
 
