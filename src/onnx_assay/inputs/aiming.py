@@ -12,7 +12,7 @@ import numpy as np
 
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.limits import current_limits, limits
-from onnx_assay.inputs.lengths import crossing_sizes
+from onnx_assay.inputs.lengths import crossing_sizes, may_follow_a_size
 from onnx_assay.inputs.moves import Bounds, Move, moves_across, moves_of_elements
 from onnx_assay.inputs.probing import Inputs, Probe, probe
 from onnx_assay.inputs.rows import in_batches, key_rows, rule_rows
@@ -182,8 +182,9 @@ class Aim:
         # Between two models, a change may matter only at a threshold that comes after it.
         wanted = [x for x in fresh if len(self._plans) > 1 or self.is_open(x)]
         wanted.sort(key=lambda x: (x.step not in self._changed, not self.is_open(x)))
-        if not start.sizes and wanted:
-            yield from self._by_sizes(start, probes, wanted)
+        by_size = [x for x in wanted if may_follow_a_size(spans[x])]
+        if not start.sizes and by_size:
+            yield from self._by_sizes(start, probes, by_size)
         inputs = self._inputs_at(start)
         assert inputs is not None
         if start == _Point():

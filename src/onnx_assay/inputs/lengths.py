@@ -14,6 +14,11 @@ SpansAt: TypeAlias = Callable[[int], Mapping[Threshold, Span] | None]
 _REFINEMENTS = 8
 
 
+def may_follow_a_size(span: Span) -> bool:
+    """Its margins are sizes, or whole numbers that may be counts."""
+    return span.of_sizes or any(float(span[end]).is_integer() for end in (0, 1))
+
+
 def crossing_sizes(
     spans_at: SpansAt, ladder: Sequence[int], thresholds: Iterable[Threshold]
 ) -> dict[Threshold, int]:
@@ -21,6 +26,10 @@ def crossing_sizes(
 
     Margins mostly grow in proportion to a size, so a few small sizes tell of a large one.
     """
+    thresholds = list(thresholds)
+    least, most = next(filter(None, map(spans_at, ladder)), None), spans_at(ladder[-1])
+    if least and most and all(least.get(x, ())[:2] == most.get(x, ())[:2] for x in thresholds):
+        return {}
     rungs = [(size, spans) for size in ladder if (spans := spans_at(size))]
     found: dict[Threshold, int] = {}
     known: dict[tuple[tuple[int, float], ...], int | None] = {}

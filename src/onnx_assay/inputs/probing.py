@@ -131,7 +131,9 @@ def _left_blank(
     primitive: Primitive, operands: Sequence[Array], parameters: Mapping[str, Any]
 ) -> _Blank | None:
     packed = isinstance(primitive.rounding, Summed) and primitive.rounding.squares is not None
-    floats = packed or all(x.dtype.is_float for x in operands)
+    # A product of quantised blanks is no size or index either.
+    is_product = primitive.name in ("dot", "convolve") and _Blank in map(type, operands)
+    floats = packed or is_product or all(x.dtype.is_float for x in operands)
     if not any(x.data.size > _COMPUTED and (floats or isinstance(x, _Blank)) for x in operands):
         return None
     dtype, shape = cast(Any, primitive.infer(*operands, **parameters))

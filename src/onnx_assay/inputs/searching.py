@@ -111,6 +111,11 @@ class Search:
             if found := self._attempt(Draft(sizes, recipe, draw=draw)):
                 made, work = made + 1, work + found[1].work
                 yield self._trial(*found)
+        ones = self._wish(_TURN_OF_ONES)
+        is_untried = not wanted and early == 1 and tuple(ones.values()) not in self._sized
+        # One token costs little, and is where a model's rounding hides least.
+        if is_untried and (found := self._attempt(Draft(ones, draw=len(rounds)))):
+            yield self._trial(*found)
         if not wanted:
             aim = self.aim()
             yield from aim.trials(self._normal)
