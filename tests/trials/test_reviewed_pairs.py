@@ -218,3 +218,50 @@ def test_a_rounding_that_several_steps_magnify_is_not_proved(rest):
     )
     pair = "t = Div(x, c) " + rest, "t = Mul(x, r) " + rest
     assert differing(head, *pair, x=floats(41)) in ("differs", "inconclusive")
+
+
+def test_a_rounding_that_another_input_magnifies_is_not_proved():
+    head = f"""(float[N] x, float[N] k) => (float[N] y)
+        <float c = {{41}}, float r = {{{1 / 41}}}, float one = {{1}}>"""
+    rest = " u = Sub(t, one) v = Mul(u, k) y = Tanh(v)"
+    pair = "t = Div(x, c)" + rest, "t = Mul(x, r)" + rest
+    assert differing(head, *pair, x=floats(41), k=floats(1e9)) in ("differs", "inconclusive")
+
+
+def test_a_name_does_not_confine_an_input_to_0_and_1():
+    head = "(float[B,N] unmasked) => (float[B,N] y)"
+    pair = "y = Mul(unmasked, unmasked)", "y = Identity(unmasked)"
+    assert differing(head, *pair, unmasked=floats([2])) in ("differs", "inconclusive")
+
+
+def test_a_pass_says_when_it_rests_on_a_guessed_mask():
+    pair = models(
+        "(int64[B,N] x) => (float[B,N] y)",
+        "t = Cast<to = 9>(x) y = Cast<to = 1>(t)",
+        "y = Cast<to = 1>(x)",
+    )
+    (result,) = assay.compare(*pair, diagnose=False).results
+    assert result.verdict == "same" and any("taken for a mask" in x for x in result.warnings)
+    assert assay.compare(*pair, ranges={"x": (0, 3)}).results[0].verdict == "differs"
+
+
+def test_an_input_of_unknown_rank_is_tried_in_several():
+    pair = (f"y = Softmax<axis = {axis}>(x)" for axis in (-1, 1))
+    assert differing("(float[] x) => (float[] y)", *pair, x=noise(2, 3, 4)) == "differs"
+
+
+def test_a_bound_added_to_an_output_is_searched_on_its_own():
+    head = "(float[1,64] x) => (float[1,64] y) <float g = {1}, float k = {7}>"
+    pair = "y = LayerNormalization(x, g)", "t = LayerNormalization(x, g) y = Min(t, k)"
+    x = np.eye(1, 64, dtype=np.float32)
+    assert differing(head, *pair, x=x) in ("differs", "inconclusive")
+
+
+def test_a_change_that_is_undone_on_one_arm_only_is_not_harmless():
+    head = """(float[N] x, int64 k) => (float[N] y) <int64 p = {31}, int64 q = {1009},
+        int64 m = {777}, float two = {2}, float four = {4}>"""
+    body = """{0} = Mul(x, {2}) {1} = Div({0}, {2})
+        h = Mul(k, p) g = Mod(h, q) c = Equal(g, m) y = Where(c, {0}, {1})"""
+    pair = body.format("t", "u", "two"), body.format("v", "w", "four")
+    k = np.array(777 * pow(31, -1, 1009) % 1009)
+    assert differing(head, *pair, x=floats(1), k=k) in ("differs", "inconclusive")

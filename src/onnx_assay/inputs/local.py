@@ -34,7 +34,7 @@ class LocalSearch:
 
     def __init__(self, plans: Sequence[Plan], start: Inputs) -> None:
         self._plans, self._start = plans, start
-        self._flow = Flow(plans[0], also=plans[1:])
+        self._flow = Flow(plans[0], also=plans[1:], guesses=False)
         tensors = (x for x in plans[0].graph.input if x.type.HasField("tensor_type"))
         self._slots = list(map(slot_of, tensors))
         self._maker = Maker(self._flow, self._slots, Wishes(), {})

@@ -43,9 +43,12 @@ class Use:
 class Flow:
     """Who reads and writes each value, in the main graph and the nested ones."""
 
-    def __init__(self, plan: Plan, also: Sequence[Plan] = ()) -> None:
-        """The plans in `also` add landmarks and patterns. Only `plan` says what is valid."""
-        self.plan = plan
+    def __init__(self, plan: Plan, also: Sequence[Plan] = (), *, guesses: bool = True) -> None:
+        """The plans in `also` add landmarks and patterns. Only `plan` says what is valid.
+
+        Without `guesses`, a mask is only what a rule takes as one.
+        """
+        self.plan, self._guesses = plan, guesses
         self._others = [Flow(other) for other in also]
         self.steps = list(plan.all_steps())
         self._plans = [plan, *(body for step in self.steps for body in step.bodies.values())]
@@ -118,9 +121,8 @@ class Flow:
             return Role.STEERING
         if slot.dtype.is_integer and Role.INDEX in roles:
             return Role.INDEX
-        # A float that a node takes as a mask is added to scores, and may hold any number.
-        declared = Role.MASK in roles and not slot.dtype.is_float
-        if rank >= 2 and (declared or "mask" in slot.name.lower() or self._is_mask(slot, uses)):
+        named = self._guesses and "mask" in slot.name.lower()
+        if rank >= 2 and (named or self.uses_as_mask(slot)):
             return Role.MASK
         if slot.dtype.is_integer and rank <= 1 and any(map(self._is_count, compared)):
             return Role.LENGTH
@@ -134,6 +136,14 @@ class Flow:
                 if step.meaning(position).passed_on:
                     pending += [output for output in step.outputs if output not in seen]
                     seen.update(step.outputs)
+
+    def uses_as_mask(self, slot: Slot) -> bool:
+        uses = list(self._uses(slot.name))
+        # A float that a node takes as a mask is added to scores, and may hold any number.
+        declared = any(step.meaning(position).role is Role.MASK for step, position in uses)
+        return (declared and not slot.dtype.is_float) or (
+            self._guesses and self._is_mask(slot, uses)
+        )
 
     def _is_mask(self, slot: Slot, uses: list[tuple[Step, int]]) -> bool:
         """Integers that the graph turns into floats and takes from 1, or turns into bools."""

@@ -237,14 +237,29 @@ class Search:
 
     @property
     def domain(self) -> dict[str, tuple[float, float]]:
-        """An input that is not aimed is a mask, or holds what the user gave."""
+        """An input that is not aimed is a mask, or holds what the user gave.
+
+        A name is enough to fill an input like a mask, but not to rule other values out.
+        """
         fixed = {
             name: (float(value.min()), float(value.max()))
             for name, value in self.first.inputs.items()
             if isinstance(value, np.ndarray) and value.size and value.dtype.kind in "biuf"
         }
         free = {slot.name for slot in self._maker.slots} - self._maker.filled
-        return {**fixed, **dict.fromkeys(fixed.keys() & free, (0.0, 1.0)), **self.bounds}
+        given = {name: ends for name, ends in fixed.items() if name not in free}
+        return {**given, **dict.fromkeys(self.masks, (0.0, 1.0)), **self.bounds}
+
+    @property
+    def masks(self) -> list[str]:
+        """The inputs that are taken to hold only 0 and 1, though their type holds more."""
+        return [
+            slot.name
+            for slot in self._maker.free()
+            if self._maker.orders[slot.name].use.role is Role.MASK
+            and slot.dtype is not BOOL
+            and self._maker.flow.uses_as_mask(slot)
+        ]
 
     def keys(self, plans: Sequence[Plan]) -> dict[str, list[Any]]:
         return self._maker.keys(Flow(plans[0], also=plans[1:]), self.first.inputs)

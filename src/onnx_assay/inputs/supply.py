@@ -29,6 +29,7 @@ from onnx_assay.models import Model, conform_inputs
 from onnx_assay.operators import NodeError, Plan, Step, plan_of
 
 _PLAUSIBLE = 2**20  # A threshold at a larger size than this is not worth a warning.
+_RANKS = (2, 4, 3, 1, 0)
 
 
 class Supply:
@@ -125,6 +126,19 @@ class Supply:
         search = self._generating()
         return search.domain if search else {}
 
+    @property
+    def masks(self) -> list[str]:
+        search = self._generating()
+        return search.masks if search else []
+
+    def other_ranks(self) -> Iterator[Trial]:
+        """For inputs of unknown rank, a trial in each rank that the model accepts."""
+        given = self._given[0]
+        slots = self._lacking(given)
+        for rank in _RANKS if any(slot.dims is None for slot in slots) else ():
+            with suppress(InputError, ModelError):
+                yield self._start(slots, given, [rank]).first
+
     def unrestricted(self) -> "Supply | None":
         """The trials with no input options, if any was given."""
         plain = Wishes(seed=self._wishes.seed, trials=self._wishes.trials)
@@ -216,10 +230,12 @@ class Supply:
             if name not in given and (name not in self._plan.initializers or name in asked)
         ]
 
-    def _start(self, slots: list[Slot], given: Mapping[str, Any]) -> Search:
+    def _start(
+        self, slots: list[Slot], given: Mapping[str, Any], ranks: Sequence[int] = _RANKS
+    ) -> Search:
         """An input of unknown rank is tried in each of the usual ones."""
         failures: list[InputError | ModelError] = []
-        for rank in (2, 4, 3, 1, 0) if any(slot.dims is None for slot in slots) else (0,):
+        for rank in ranks if any(slot.dims is None for slot in slots) else (0,):
             ranked = [
                 replace(slot, dims=tuple(f"axis {axis}" for axis in range(rank)))
                 if slot.dims is None

@@ -55,6 +55,8 @@ def magnified(uses: Sequence[Use], sign: Callable[[Instruction], int]) -> Iterat
             gain = future.gain * (max(past.scale, 1) if future.bends else 1)
             if (past.cancels and gain >= _STEEP) or future.power > _HIGH_POWER:
                 yield use.result
+            if future.bends and _scales_freely(use):
+                future = future._replace(gain=math.inf)
         for index, operand in enumerate(use.operands):
             own, known = _before(use, index, future), futures.get(operand)
             futures[operand] = _Future._make(map(max, own, known)) if known else own
@@ -77,6 +79,12 @@ def _pasts(
             cancels or any(past.cancels for past in quiet),
         )
     return pasts
+
+
+def _scales_freely(use: Use) -> bool:
+    """Whether it is a product of two values that vary, so that either may be of any size."""
+    varying = {x for x in use.operands if not x.is_constant}
+    return use.primitive.name == "multiply" and len(varying) == 2
 
 
 def _is_noisy(use: Use) -> bool:

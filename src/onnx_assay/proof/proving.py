@@ -199,7 +199,7 @@ def _with_sensitivity(
     fragile = {use.result for use, _ in needs}
 
     def is_sensitive(part: Part) -> bool:
-        results = (x for step in part.steps[-1:] for x in original.visits[step].results)
+        results = original.visits[part.last].results if part.last else ()
         return any(isinstance(x, Instruction) and x in fragile for x in results)
 
     return tuple(replace(change, is_sensitive=is_sensitive(change.parts[0])) for change in diff)

@@ -34,6 +34,8 @@ class Part:
     result: str
     sizing: tuple[Step, ...]
     """The steps that compute the sizes which it reads and the other part does not."""
+    last: Step | None
+    """The node that gives the result. It is left out of the steps if the other part reads that."""
 
 
 def parts_around(
@@ -44,6 +46,8 @@ def parts_around(
     """Each end is a node and its result's name, or None and the name of an input or a constant."""
     sides = [_Side(trace, *end) for trace, end in zip(traces, ends, strict=True)]
     while True:
+        for side, other in (sides, sides[::-1]):
+            side.give_way_to(other)
         held = [{id(read.value) for read, _ in side.reads.values()} for side in sides]
         lone = [
             (getattr(read.value, "number", 0), index, name)
@@ -60,7 +64,7 @@ def parts_around(
 
 class _Side:
     def __init__(self, trace: Trace, visit: Visit | None, result: str) -> None:
-        self._trace, self._result = trace, result
+        self._trace, self._result, self._last = trace, result, visit
         self.steps: set[Step] = set()
         self.reads: dict[str, tuple[Read, Visit | None]] = {}
         if visit is None:
@@ -79,6 +83,17 @@ class _Side:
                 read = Read(visit.scope.plan, name, value)
                 self.reads.setdefault(name, (read, source[0] if source else None))
 
+    def give_way_to(self, other: "_Side") -> None:
+        """Where the other side only adds to this result, it is free, however hard to steer."""
+        last = self._last
+        if last is None or not self.steps or last.scope.plan is not self._trace.plan:
+            return
+        value = last.results[last.step.outputs.index(self._result)]
+        if any(read.value is value and not read.is_fixed for read, _ in other.reads.values()):
+            assert value is not None
+            self.steps.clear()
+            self.reads = {self._result: (Read(last.scope.plan, self._result, value), None)}
+
     def part(self, order: Mapping[Step, int], shared: Container[int]) -> Part:
         sizing: dict[Step, None] = {}
         pending = [
@@ -93,4 +108,5 @@ class _Side:
                 pending += [x for x, index in sources if isinstance(x.results[index], Sizes)]
         steps = tuple(sorted(self.steps, key=order.__getitem__))
         reads = tuple(read for read, _ in self.reads.values())
-        return Part(steps, reads, self._result, tuple(sizing))
+        last = self._last.step if self._last else None
+        return Part(steps, reads, self._result, tuple(sizing), last)

@@ -149,6 +149,10 @@ class _Pair:
         if outcome.verdict == "same" and supply:
             empty = self.outside_the_proof(supply)
             outcome = empty if empty.is_defect else outcome
+        if outcome.verdict == "same" and supply and settling.rests_on(supply.masks):
+            names = ", ".join(map(repr, supply.masks))
+            warning = f"{names} was taken for a mask of 0 and 1. --range would try other values"
+            outcome = replace(outcome, warnings=(*outcome.warnings, warning))
         return settling.concluded(outcome, self._aim, searched=supply is not None)
 
     def _aimed(self, supply: Supply, settling: Settling) -> Iterator[Trial]:
@@ -165,6 +169,7 @@ class _Pair:
         yield from taken(supply, supply.aimed(self._proof.suggested_sizes))
         self._aim = supply.aim(self._plans, settling.changed_steps)
         yield from taken(self._aim.trials() if self._aim else (), supply.probing_values())
+        yield from taken(supply.other_ranks())
         yield from supply.overriding(set(self._after.inputs))
         settling.learn_from(tried, thorough=supply.is_small)
         if settling.is_pending or supply.is_small:

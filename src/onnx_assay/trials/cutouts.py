@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from onnx_assay.core.draws import drawing
-from onnx_assay.core.dtypes import Data
+from onnx_assay.core.dtypes import BOOL, Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Maybe, Value
@@ -53,6 +53,8 @@ def _cutout(
     reads: dict[str, Read] = {}
     names: dict[int, str] = {}
     sides: list[tuple[dict[str, str], dict[str, Any]]] = []
+    naming = parts[::-1] if parts[0].steps else parts  # The last one wins.
+    labels = {id(read.value): repr(read.name) for part in naming for read in part.reads[::-1]}
     for part, held in zip(parts, values, strict=True):
         aliases, constants = {}, {}
         for read in part.reads:
@@ -64,7 +66,8 @@ def _cutout(
                 if value is None:
                     return None
                 # The quotes keep it apart from the names inside the parts.
-                name = names[id(read.value)] = repr(read.name) + "'" * (repr(read.name) in inputs)
+                label = labels[id(read.value)]
+                name = names[id(read.value)] = label + "'" * (label in inputs)
                 inputs[name], reads[name] = from_value(value), read
             aliases[read.name] = names[id(read.value)]
         sides.append((aliases, constants))
@@ -102,7 +105,10 @@ def _captured(plan: Plan, parts: Iterable[Part], trial: Trial) -> dict[Any, Valu
     parts = list(parts)
     walk = _Capturing({(read.plan, read.name) for part in parts for read in part.reads})
     results = [part.result for part in parts if not part.steps]
-    cone = replace(plan.leading_to({x for part in parts for x in part.steps}), outputs=(*results,))
+    cone = replace(
+        plan.leading_to({x for part in parts for x in (*part.steps, part.last) if x}),
+        outputs=(*results,),
+    )
     walk.aliases[cone] = plan
     with suppress(NodeError, LimitError):
         walk.run(cone, feeds_of(plan, fitted(trial.inputs, plan)))
@@ -149,7 +155,7 @@ class Exposure:
 
     def shows(self, part: Part, cut: Cutout) -> bool:
         old, new = (probe(plan, cut.inputs).outputs.get(_RESULT) for plan in cut.plans)
-        if old is None or new is None or not part.steps:
+        if old is None or new is None or part.last is None:
             return True
         if old.dtype.kind == new.dtype.kind == "f" and old.shape == new.shape:
             masks = np.maximum(old, new) < _MASKING  # Such a value is there to be dropped.
@@ -185,7 +191,7 @@ class _Altering(TolerantWalk):
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
     ) -> Sequence[Value | None]:
         results = super().apply(step, arguments, scope)
-        if step not in self._part.steps:
+        if step is not self._part.last:
             return results
         return [
             self._altered(x) if name == self._part.result and isinstance(x, Array) else x
@@ -204,3 +210,33 @@ class _Altering(TolerantWalk):
         moved = np.where(np.isfinite(new - old), x.data + shares * (new - old), new)
         chosen = ~equal & (gaps >= _MOST_CHANGED * gaps.max(initial=0))
         return Array(np.where(chosen, moved, x.data), x.dtype)
+
+
+def fixed_conditions(plan: Plan, trials: Iterable[Trial]) -> list[tuple[Step, str, str]]:
+    """The nodes with a condition that follows from the inputs and had one outcome on all trials."""
+    walk, varying = _Conditions(), plan.downstream(plan.inputs)
+    for trial in trials:
+        with suppress(NodeError, LimitError):
+            walk.run(plan, feeds_of(plan, fitted(trial.inputs, plan)))
+        if all(len(seen) > 1 for (_, name), seen in walk.seen.items() if name in varying):
+            break
+    return [
+        (step, name, str(*seen).lower())
+        for (step, name), seen in walk.seen.items()
+        if len(seen) == 1 and name in varying
+    ]
+
+
+class _Conditions(TolerantWalk):
+    def __init__(self) -> None:
+        super().__init__(Reading())
+        self.seen: dict[tuple[Step, str], set[bool]] = {}
+
+    def apply(
+        self, step: Step, arguments: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value | None]:
+        for name, x in zip(step.inputs, arguments, strict=True):
+            if isinstance(x, Array) and x.dtype is BOOL and x.data.size:
+                outcomes = bool(x.data.any()), bool(x.data.all())
+                self.seen.setdefault((step, name), set()).update(outcomes)
+        return super().apply(step, arguments, scope)

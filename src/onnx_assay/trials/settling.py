@@ -1,14 +1,15 @@
 """Settling each change that a proof left: it is shown, harmless, or no input has reached it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from onnx_assay.core.draws import Stream, drawing
 from onnx_assay.core.errors import AssayError
-from onnx_assay.core.program import Instruction
+from onnx_assay.core.program import Instruction, needed
 from onnx_assay.core.tensor import Array
 from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import (
@@ -24,9 +25,9 @@ from onnx_assay.inputs import (
 )
 from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Oracle, Tolerance
-from onnx_assay.proof import Change, Proof, Ranges
+from onnx_assay.proof import Change, Part, Proof, Ranges
 from onnx_assay.trials.answers import with_either_answer
-from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts
+from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts, fixed_conditions
 from onnx_assay.trials.outcome import Outcome, Settled, Status
 from onnx_assay.trials.pairs import pair_trial
 from onnx_assay.trials.sampling import key_of
@@ -36,6 +37,7 @@ _ON_WHOLE_MODELS = "no trial of the whole models shows a difference"
 _LEFT_OPEN = "the standard leaves its result open, and not the original's"
 _ROUNDED = "it rounds a result that the original has exactly, and a later step may jump on that"
 _HIDDEN = "it changes a value, but on no input tried did an output depend on the changed elements"
+_ADVICE = "Give inputs that lead there with --inputs, or state your domain with --range"
 _A_ROW = "a row of a table that has changed"
 _MOST_TRIED = 50  # Changes that are held against the input which shows a defect.
 _SEEDS = 32  # A threshold that so many draws miss may be missed by the trials too.
@@ -67,6 +69,9 @@ class Settling:
         """The changes that are harmless whatever the rest of the model does."""
         self._without_witness: set[Any] = set()
         self._with_tables: set[int] = set()
+        self._ruling_out: list[Instruction] = []
+        self._reached: set[int] = set()
+        self._trials: list[Trial] = []
         self._shapes: set[Any] = set()
 
     @property
@@ -78,11 +83,17 @@ class Settling:
         """Of each model."""
         return [[x for change in self._changes for x in _steps(change)[side]] for side in (0, 1)]
 
+    def rests_on(self, inputs: Collection[str]) -> bool:
+        """Whether the ranges of these inputs may be all that makes a change harmless."""
+        behind = (x for x in needed(self._ruling_out) if x.name == "input")
+        return any(item.parameters["name"] in inputs for item in behind)
+
     def learn_from(self, trials: Sequence[Trial], *, thorough: bool) -> None:
         """Search each change that they lead to for a witness, and see which they reach.
 
         A search keeps the sizes that it starts from. With `thorough`, other sizes are tried too.
         """
+        self._trials += trials
         largest = max((x for x in trials if not x.harsh), key=_elements, default=None)
         for trial in trials:
             shapes = tuple(getattr(x, "shape", None) for x in trial.inputs.values())
@@ -113,6 +124,7 @@ class Settling:
         if reached and not reached.doubt and not exposure.shows(self._changes[index].parts[0], cut):
             reached = replace(reached, doubt=_HIDDEN)
         if reached and not reached.doubt:
+            self._reached.add(index)
             self._settle(
                 index, f"it is reached on {trial.label}, and no output moves past rounding"
             )
@@ -131,6 +143,7 @@ class Settling:
 
     def _unsettle(self, index: int) -> None:
         self._alone.discard(index)
+        self._reached.discard(index)
         self._settled.pop(index, None)
 
     def _search(self, index: int, cut: Cutout) -> None:
@@ -158,6 +171,7 @@ class Settling:
         self._alone.add(index)
         if outside:
             (name, found), (low, high) = outside, self._bounds(cut)[outside[0]]
+            self._ruling_out.append(cast(Instruction, cut.reads[name].value))
             never = f"{name} stays between {low:.4g} and {high:.4g}"
             self._settle(index, f"its two forms differ on {found.label}, but {never}")
         else:
@@ -228,9 +242,26 @@ class Settling:
         reason = _missed_size(aim, _steps(change))
         if aim and not aim.is_swept and index in self._with_tables - self._alone:
             reason = reason or f"it would show on {_A_ROW}, and there are too many to try"
+        if reason is None and index in self._reached:
+            reason = self._one_sided_choice(change.parts[0])
         if reason is None and index not in self._settled:
             reason = self._why_unreached(index)
         return Settled(change.text, Status.UNREACHED, reason) if reason else self._settled[index]
+
+    def _one_sided_choice(self, part: Part) -> str | None:
+        """What undoes a change on one arm of a choice may be missing on the other."""
+        plan = self._plans[0]
+        behind = plan.downstream([part.result])
+        for step, name, outcome in self._fixed_conditions:
+            if name not in behind and not behind.isdisjoint(step.reads):
+                return (
+                    f"{step.label} reads it, and {name!r} was {outcome} on every input. {_ADVICE}"
+                )
+        return None
+
+    @cached_property
+    def _fixed_conditions(self) -> list[tuple[Step, str, str]]:
+        return fixed_conditions(self._plans[0], self._trials)
 
     def _after_a_defect(self, outcome: Outcome) -> tuple[Settled, ...]:
         trial, changes = outcome.trial, self._changes
@@ -254,10 +285,9 @@ class Settling:
         )
 
     def _why_unreached(self, index: int) -> str:
-        advice = "Give inputs that lead there with --inputs, or state your domain with --range"
         witness, seen = self._witnesses.get(index), self._seen.get(index, {})
         if witness is None:
-            return f"no input led into its branch, or gave it any elements. {advice}"
+            return f"no input led into its branch, or gave it any elements. {_ADVICE}"
         if witness.doubt:
             return f"on {witness.label}, {witness.doubt}"
         needs = ""
@@ -268,7 +298,7 @@ class Settling:
                     f", with {name} from {wanted[0]:.4g} to {wanted[1]:.4g}. "
                     f"The inputs took it from {low:.4g} to {high:.4g}"
                 )
-        return f"it would show on {witness.label}{needs}. {advice}"
+        return f"it would show on {witness.label}{needs}. {_ADVICE}"
 
 
 def _steps(change: Change) -> list[list[Step]]:
