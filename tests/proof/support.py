@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnx_assay import models
-from onnx_assay.core.program import Literal, Sizes, Untyped
+from onnx_assay.core.instructions import Literal, Sizes, Untyped
 from onnx_assay.core.symbolic import Expression, Formula, value_at
 from onnx_assay.evaluation import exact_outputs
 from onnx_assay.operators import plan_of

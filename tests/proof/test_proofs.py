@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import pytest
 
-from onnx_assay.core.program import Sizes
+from onnx_assay.core.instructions import Sizes
 from onnx_assay.proof import prove
 from tests.proof.support import exact, model, proof
 

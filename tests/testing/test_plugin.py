@@ -41,7 +41,7 @@ def test_subjects_from_the_command_line_in_parallel(tmp_path):
     assert "1 failed, 1 passed, 3 skipped, 1 error" in output
     for text in ("Relu comes next year", "no provider 'Absent'", "give --assay-with", "seed: 7"):
         assert text in output
-    assert "y = Relu(x)" in output and "concluding.py" not in output
+    assert "y = Relu(x)" in output and "outcomes.py" not in output
     assert len(list(tmp_path.glob("found/test_relu-py-mine-Wrong-*/*/repro.py"))) == 1
 
 

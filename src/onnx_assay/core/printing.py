@@ -10,16 +10,21 @@ from typing import Any, cast
 import numpy as np
 
 from onnx_assay.core.dtypes import STRING, DType
-from onnx_assay.core.program import Instruction, Literal, Program, Region, Sizes, Untyped, needed
+from onnx_assay.core.instructions import Instruction, Literal, Region, Sizes, Untyped, needed
 from onnx_assay.core.sizes import shape_text
 
 _SHOWN = 16  # Elements. A larger constant is shown by a digest of them.
 _CHUNK = 2**20
 
 
-def program_text(program: Program) -> str:
-    printer = _Printer(program.describe)
-    printer.block("program", program.inputs, program.outputs, program.region, "")
+def program_text(
+    inputs: tuple[Instruction, ...],
+    outputs: tuple[Instruction, ...],
+    region: Region,
+    describe: Callable[[Any], str],
+) -> str:
+    printer = _Printer(describe)
+    printer.block("program", inputs, outputs, region, "")
     return "\n".join(printer.lines)
 
 

@@ -3,22 +3,19 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from itertools import count
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from onnx_assay.core.answers import Question, ask
-from onnx_assay.core.dtypes import BOOL, FLOAT32, INT64, Data, DType
-from onnx_assay.core.errors import NoRuleError, Violation
+from onnx_assay.core.dtypes import BOOL, INT64, Data, DType
+from onnx_assay.core.errors import Violation
 from onnx_assay.core.limits import enforce
-from onnx_assay.core.rounding import Approximate, Bounds, Drawn, Exact, Summed, Unordered
-from onnx_assay.core.sizes import Size, Truth, known, negated, shape_text
+from onnx_assay.core.primitive import ACTIVE, Primitive, compute
+from onnx_assay.core.rounding import Bounds
+from onnx_assay.core.sizes import Size, Truth, known, negated
 from onnx_assay.core.tensor import PRIMITIVES, Array, Tensor, Value
-
-if TYPE_CHECKING:
-    from onnx_assay.core.primitive import Primitive
 
 Message: TypeAlias = str | Callable[[], str]
 Allowance: TypeAlias = float | Callable[[], Tensor]
@@ -27,9 +24,6 @@ Iteration: TypeAlias = Callable[
     [Tensor, Tensor, list[Value]], tuple[Tensor, list[Value], list[Tensor]]
 ]
 """From (index, condition, carried values) to (condition, carried values, values to stack)."""
-
-_MOST_AXES = 32  # What the iterators of numpy take.
-_SMALL = 2**17  # Elements. Smaller tensors are not held against the limit, to save the look-up.
 
 # Once glibc has freed a block this large, it keeps freed tensors for reuse instead of handing their
 # pages back to the system. The block is never touched, so it costs nothing.
@@ -41,15 +35,15 @@ class Reading:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = _current.set(self)
+        token = ACTIVE.set(self)
         try:
             with np.errstate(all="ignore"):
                 yield
         finally:
-            _current.reset(token)
+            ACTIVE.reset(token)
 
     def emit(
-        self, primitive: "Primitive", operands: Sequence[Tensor], parameters: Mapping[str, Any]
+        self, primitive: Primitive, operands: Sequence[Tensor], parameters: Mapping[str, Any]
     ) -> Tensor:
         return compute(primitive, cast("Sequence[Array]", operands), parameters)
 
@@ -109,69 +103,27 @@ def _stack(tensors: Sequence[Tensor]) -> Tensor:
     return PRIMITIVES["concat"](*rows, axis=0)
 
 
-def infer(
-    primitive: "Primitive", operands: Sequence[Array], parameters: Mapping[str, Any]
-) -> DType:
-    """Check a primitive's operands, and the size of its result."""
-    dtype, shape = primitive.infer(*operands, **parameters)
-    if len(shape) > _MOST_AXES:
-        raise NoRuleError(f"a tensor has {len(shape)} axes, and at most {_MOST_AXES} are handled")
-    elements = math.prod([cast(int, size) for size in shape if size is not None])
-    if elements > _SMALL:
-        what = f"a tensor of shape {shape_text(shape)} would take {8 * elements} bytes"
-        enforce("tensor_bytes", 8 * elements, what)
-    return dtype
-
-
-def compute(
-    primitive: "Primitive", operands: Sequence[Array], parameters: Mapping[str, Any]
-) -> Array:
-    """A primitive's exact result."""
-    dtype, rounding = infer(primitive, operands, parameters), type(primitive.rounding)
-    arrays = [operand.data for operand in operands]
-    if rounding is not Exact and rounding is not Unordered:
-        arrays = _widened(arrays, primitive.elementwise)
-    data = np.asarray(primitive.compute(*arrays, **parameters))
-    if not dtype.is_float:
-        data = data.astype(dtype.storage, copy=False)
-    settled = rounding is not Drawn and all(operand.settled for operand in operands)
-    if settled and dtype.is_float and rounding is not Exact:
-        settled = dtype.bits >= 32 and rounding is not Approximate and rounding is not Summed
-        if settled and dtype is FLOAT32:
-            data = data.astype(np.float32)
-    return Array(data, dtype, settled)
-
-
-def _widened(arrays: list[Data], elementwise: bool) -> list[Data]:
-    if elementwise and len(arrays) == 2 and arrays[0].dtype.kind == arrays[1].dtype.kind == "f":
-        # numpy widens the other operand as it goes, without a copy.
-        if arrays[0].itemsize == 8 or arrays[1].itemsize == 8:
-            return arrays
-        if arrays[0].size < arrays[1].size:
-            return [arrays[0].astype(np.float64), arrays[1]]
-        return [arrays[0], arrays[1].astype(np.float64)]
-    return [array.astype(np.float64) if array.dtype == np.float32 else array for array in arrays]
-
-
 _EXACT = Reading()
-_current = ContextVar("reading", default=_EXACT)
-current_reading = _current.get
+
+
+def current_reading() -> Reading:
+    return cast(Reading, ACTIVE.get() or _EXACT)
 
 
 def require(condition: Truth, message: Message) -> None:
     """State what a valid node needs: a check in a run, a fact or an obligation in a trace."""
     if condition is not True:
-        _current.get().require(condition, message)
+        current_reading().require(condition, message)
 
 
 def numbers(tensor: Tensor) -> Data:
     """A tensor's elements, for one that steers a rule. A trace knows them only for a constant."""
-    return _current.get().numbers(tensor)
+    return current_reading().numbers(tensor)
 
 
 def sizes_in(tensor: Tensor) -> list[Size]:
     """The elements of a small integer tensor, in order, as sizes. This traces."""
-    return _current.get().sizes(tensor)
+    return current_reading().sizes(tensor)
 
 
 def integers_in(tensor: Tensor) -> list[int]:
@@ -181,7 +133,7 @@ def integers_in(tensor: Tensor) -> list[int]:
 
 def from_sizes(sizes: Sequence[Size], dtype: DType = INT64) -> Tensor:
     """Sizes as an integer tensor of rank 1."""
-    return _current.get().from_sizes(sizes, dtype)
+    return current_reading().from_sizes(sizes, dtype)
 
 
 def inexact(tensor: Tensor, *, relative: Allowance = 0, absolute: Allowance = 0) -> Tensor:
@@ -189,17 +141,17 @@ def inexact(tensor: Tensor, *, relative: Allowance = 0, absolute: Allowance = 0)
 
     Pass a function where the figure is a tensor: only the noisy reading calls it.
     """
-    return _current.get().inexact(tensor, relative, absolute)
+    return current_reading().inexact(tensor, relative, absolute)
 
 
 def bounded(tensor: Tensor, low: float = -math.inf, high: float = math.inf) -> Tensor:
     """State the function's range, which holds however inexact it is. It is a rule's last step."""
-    return _current.get().bounded(tensor, (low, high))
+    return current_reading().bounded(tensor, (low, high))
 
 
 def revealing(tensor: Tensor, rows: Callable[[], list[Data]]) -> None:
     """Name matrices whose rows, as values of this one, take the node through all its choices."""
-    _current.get().revealing(tensor, rows)
+    current_reading().revealing(tensor, rows)
 
 
 def second_answer(question: Question, matters: Truth = True) -> bool:
@@ -207,11 +159,11 @@ def second_answer(question: Question, matters: Truth = True) -> bool:
 
     `matters` is whether the two differ for this node. Where they may, the node does not trace.
     """
-    return not known(negated(matters)) and _current.get().second_answer(question)
+    return not known(negated(matters)) and current_reading().second_answer(question)
 
 
 def branch(condition: Tensor, then: Branch, otherwise: Branch) -> list[Value]:
-    return _current.get().branch(condition, then, otherwise)
+    return current_reading().branch(condition, then, otherwise)
 
 
 def loop(
@@ -225,4 +177,4 @@ def loop(
 
     Gives the last carried values and the stacked ones. `empty` makes the latter for no turn at all.
     """
-    return _current.get().loop(trips, condition, carried, iteration, empty)
+    return current_reading().loop(trips, condition, carried, iteration, empty)

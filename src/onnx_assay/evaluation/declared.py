@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from onnx_assay.core.dtypes import nearest
-from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Reading, compute
+from onnx_assay.core.primitive import Primitive, compute
+from onnx_assay.core.reading import Reading
 from onnx_assay.core.rounding import Approximate, Exact, Rounded, Rounding
 from onnx_assay.core.tensor import Array, Tensor, Value
 from onnx_assay.evaluation.exact import feeds_of

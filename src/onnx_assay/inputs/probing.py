@@ -11,8 +11,8 @@ import numpy as np
 from onnx_assay.core.dtypes import BOOL, FLOAT32, Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import enforce
-from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Branch, Reading, compute, infer
+from onnx_assay.core.primitive import Primitive, compute, infer
+from onnx_assay.core.reading import Branch, Reading
 from onnx_assay.core.rounding import Approximate, Rounded, Summed, Unordered
 from onnx_assay.core.sizes import size_watcher
 from onnx_assay.core.tensor import Array, Tensor, Value

@@ -12,12 +12,11 @@ from onnx_assay.models.graphs import (
     all_nodes,
     captured_names,
     node_label,
-    node_opset,
     origin,
     subgraphs,
 )
 from onnx_assay.models.inlining import Names, inline_functions, instantiate
-from onnx_assay.models.model import Model
+from onnx_assay.models.model import Model, node_opset
 from onnx_assay.models.reading import Source, load, read
 from onnx_assay.models.saving import save
 from onnx_assay.models.tensors import element_type, onnx_type

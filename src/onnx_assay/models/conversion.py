@@ -15,12 +15,11 @@ from onnx_assay.models.graphs import (
     all_nodes,
     find_schema,
     node_label,
-    node_opset,
     normal_domain,
     subgraphs,
 )
 from onnx_assay.models.inlining import Names, inline_functions
-from onnx_assay.models.model import Model
+from onnx_assay.models.model import Model, node_opset
 from onnx_assay.models.signatures import check_types
 
 _SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")

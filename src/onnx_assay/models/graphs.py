@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from onnx import (
     AttributeProto,
@@ -16,9 +16,6 @@ from onnx import (
     TensorProto,
     defs,
 )
-
-if TYPE_CHECKING:
-    from onnx_assay.models.model import Model
 
 # Metadata that the inliner leaves on a node.
 ORIGIN_KEY = "onnx_assay.origin"
@@ -149,14 +146,6 @@ def origin(node: NodeProto) -> tuple[NodeProto, ...]:
         return tuple(NodeProto(name=n, op_type=op, output=outputs) for n, op, outputs in chain)
     except (ValueError, TypeError):  # Any model may carry this key, with anything under it.
         return ()
-
-
-def node_opset(node: NodeProto, model: "Model") -> int | None:
-    """The version of its domain that gives a node its meaning. An inlined node has its own."""
-    own = metadata(node, OPSET_KEY)
-    if own is not None and own.isdecimal():
-        return int(own)
-    return model.opsets.get(normal_domain(node.domain))
 
 
 def node_label(node: NodeProto) -> str:

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, SparseTensorProto, TensorProto
+from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import ModelError
 from onnx_assay.core.limits import enforce
-from onnx_assay.models.graphs import all_tensors, versions
+from onnx_assay.models.graphs import OPSET_KEY, all_tensors, metadata, normal_domain, versions
 from onnx_assay.models.tensors import decode, is_external, locate
 
 
@@ -89,3 +89,11 @@ class Model:
             return dense.reshape(sparse.dims)
         except (ValueError, TypeError):
             raise ModelError(f"{subject} has indices that do not fit it or its values.") from None
+
+
+def node_opset(node: NodeProto, model: Model) -> int | None:
+    """The version of its domain that gives a node its meaning. An inlined node has its own."""
+    own = metadata(node, OPSET_KEY)
+    if own is not None and own.isdecimal():
+        return int(own)
+    return model.opsets.get(normal_domain(node.domain))

@@ -14,8 +14,8 @@ import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, defs, helper
 
 from onnx_assay.core.errors import ModelError
-from onnx_assay.models.graphs import find_schema, node_label, node_opset, normal_domain, subgraphs
-from onnx_assay.models.model import Model
+from onnx_assay.models.graphs import find_schema, node_label, normal_domain, subgraphs
+from onnx_assay.models.model import Model, node_opset
 from onnx_assay.models.tensors import element_type
 
 _Type: TypeAlias = bytes | None

@@ -10,8 +10,8 @@ from onnx_assay.core.answers import Question
 from onnx_assay.core.draws import are_pinned
 from onnx_assay.core.dtypes import Data, nearest
 from onnx_assay.core.errors import Violation
-from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Allowance, Reading, compute
+from onnx_assay.core.primitive import Primitive, compute
+from onnx_assay.core.reading import Allowance, Reading
 from onnx_assay.core.rounding import (
     Approximate,
     Bounds,

@@ -16,8 +16,8 @@ from onnx_assay.core.answers import Question
 from onnx_assay.core.blocks import Block, blocks, part, side_by_side
 from onnx_assay.core.dtypes import FLOAT32, Data
 from onnx_assay.core.errors import NoRuleError
-from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Allowance, Reading, compute, infer
+from onnx_assay.core.primitive import Primitive, compute, infer
+from onnx_assay.core.reading import Allowance, Reading
 from onnx_assay.core.rounding import Approximate, Bounds, Exact, Rounded, Step, Summed
 from onnx_assay.core.tensor import Array, Tensor, Value
 from onnx_assay.evaluation import open_elements

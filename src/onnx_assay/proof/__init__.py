@@ -4,7 +4,8 @@
 `walking` does that for a whole model, and `proving` for two. `diff` explains what did not match.
 """
 
-from onnx_assay.core.program import Instruction, Program
+from onnx_assay.core.instructions import Instruction
+from onnx_assay.core.program import Program
 from onnx_assay.proof.declarations import declared_in, named_sizes
 from onnx_assay.proof.diff import Change
 from onnx_assay.proof.interface import interface_difference

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.dtypes import BOOL, INT64, Data, DType
-from onnx_assay.core.program import Instruction, Literal, Sizes
+from onnx_assay.core.instructions import Instruction, Literal, Sizes
 from onnx_assay.core.sizes import (
     Size,
     Undecided,

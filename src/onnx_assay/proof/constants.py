@@ -8,9 +8,8 @@ import numpy as np
 
 from onnx_assay.core.dtypes import FLOAT64, Data, DType
 from onnx_assay.core.errors import LimitError
-from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.program import Instruction, Literal, Numbers
-from onnx_assay.core.reading import compute
+from onnx_assay.core.instructions import Instruction, Literal, Numbers
+from onnx_assay.core.primitive import Primitive, compute
 from onnx_assay.core.rounding import Approximate, Exact, Rounded, Step, Summed
 from onnx_assay.core.tensor import Array
 

@@ -1,10 +1,10 @@
 """Branches and loops as nested programs, and the sizes that only data can tell."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from onnx_assay.core.dtypes import BOOL, INT64, DType
-from onnx_assay.core.program import Instruction, Region, Sizes, Untyped
+from onnx_assay.core.dtypes import BOOL, INT64, Data, DType
+from onnx_assay.core.instructions import Instruction, Region, Sizes, Untyped
 from onnx_assay.core.reading import Branch, Iteration
 from onnx_assay.core.sizes import Size, Truth, Undecided, known, larger, negated, pick
 from onnx_assay.core.symbolic import symbols_in
@@ -12,11 +12,21 @@ from onnx_assay.core.tensor import Maybe, Tensor, TensorList, Value
 from onnx_assay.core.tensor import Table as Map
 from onnx_assay.proof.table import Table
 
-if TYPE_CHECKING:
-    from onnx_assay.proof.tracing import Tracer
-
 Outline: TypeAlias = tuple[DType, tuple[Size | None, ...]] | None
 """A type in which None is a size that depends on data, or None for no known type."""
+
+
+class Tracer(Protocol):
+    """What control flow needs of the traced reading."""
+
+    table: Table
+    visits: dict[Any, int]
+
+    def doubt(self) -> None: ...
+
+    def numbers(self, tensor: Tensor) -> Data: ...
+
+    def sizes(self, tensor: Tensor) -> list[Size]: ...
 
 
 def with_symbols(table: Table, draft: Instruction) -> Instruction:
@@ -81,23 +91,21 @@ def arguments(table: Table, outlines: Iterable[Outline]) -> list[Instruction]:
     return region.arguments
 
 
-def own_key(tracer: "Tracer", *key: Any) -> Any:
+def own_key(tracer: Tracer, *key: Any) -> Any:
     """A key for a region with arguments. Two such regions of one model must not share facts."""
     place = (tracer.table.region, *key)
     tracer.visits[place] = tracer.visits.get(place, 0) + 1
     return (*key, tracer.visits[place])
 
 
-def _truth(tracer: "Tracer", condition: Instruction) -> Truth | None:
+def _truth(tracer: Tracer, condition: Instruction) -> Truth | None:
     if isinstance(condition, Sizes):
         truth: Truth = condition.elements.item()
         return truth
     return bool(tracer.numbers(condition).item()) if condition.is_constant else None
 
 
-def branch(
-    tracer: "Tracer", condition: Instruction, then: Branch, otherwise: Branch
-) -> list[Value]:
+def branch(tracer: Tracer, condition: Instruction, then: Branch, otherwise: Branch) -> list[Value]:
     table, truth = tracer.table, _truth(tracer, condition)
     if truth is not None and (known(truth) or known(negated(truth))):
         return then() if truth else otherwise()
@@ -141,7 +149,7 @@ def _either(table: Table, truth: Truth | None, a: Instruction, b: Instruction) -
 
 
 def loop(
-    tracer: "Tracer",
+    tracer: Tracer,
     trips: Tensor | None,
     condition: Tensor | None,
     carried: list[Value],
@@ -199,7 +207,7 @@ def _kept(outline: Outline, before: Instruction, after: Instruction) -> Outline:
 
 
 def _turns(
-    tracer: "Tracer", controls: Mapping[str, Instruction], going: Instruction, still: Instruction
+    tracer: Tracer, controls: Mapping[str, Instruction], going: Instruction, still: Instruction
 ) -> tuple[Size | None, bool]:
     """How often the body runs, if that is known, and whether it surely runs at all."""
     trips = larger(tracer.sizes(controls["trips"])[0], 0) if "trips" in controls else None

@@ -6,7 +6,7 @@ A proof ignores them, but runtimes believe them: one folds `Shape` of a value to
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from onnx_assay.core.program import Instruction, Untyped, needed
+from onnx_assay.core.instructions import Instruction, Untyped, needed
 from onnx_assay.core.sizes import Size, Truth, every, shape_text
 from onnx_assay.core.symbolic import Formula, Knowledge, symbols_in
 from onnx_assay.core.tensor import Tensor

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from onnx_assay.core.dtypes import FLOAT32
+from onnx_assay.core.instructions import Instruction, Sizes
 from onnx_assay.core.printing import number_text
-from onnx_assay.core.program import Instruction, Sizes
 from onnx_assay.core.sizes import shape_text
 from onnx_assay.core.tensor import Array, Value
 from onnx_assay.proof.constants import alike, count, numbers_of

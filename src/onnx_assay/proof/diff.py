@@ -12,7 +12,7 @@ from typing import Any
 
 import onnx
 
-from onnx_assay.core.program import Instruction, Sizes
+from onnx_assay.core.instructions import Instruction, Sizes
 from onnx_assay.core.tensor import Value
 from onnx_assay.operators import Step
 from onnx_assay.proof.constants import alike

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, product
 
-from onnx_assay.core.program import Instruction, Untyped
+from onnx_assay.core.instructions import Instruction, Untyped
 from onnx_assay.core.symbolic import (
     LARGEST_SIZE,
     Atom,

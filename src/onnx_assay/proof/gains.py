@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from onnx_assay.core.instructions import Instruction, Literal
 from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.program import Instruction, Literal
 from onnx_assay.core.rounding import Approximate, Drawn, Summed
 
 _STEEP = 2.0**10  # As many roundings as the radius of a folded constant may hold.

@@ -7,7 +7,8 @@ from functools import cached_property
 import onnx
 
 from onnx_assay.core.errors import LimitError, ModelError
-from onnx_assay.core.program import Instruction, Program, Untyped, needed
+from onnx_assay.core.instructions import Instruction, Untyped, needed
+from onnx_assay.core.program import Program
 from onnx_assay.core.symbolic import Formula, Knowledge
 from onnx_assay.models import Model, captured_names, element_type
 from onnx_assay.operators import plan_of

@@ -7,7 +7,7 @@ import onnx
 from google.protobuf.message import Message
 
 from onnx_assay.core.errors import ModelError
-from onnx_assay.core.program import Instruction, Untyped
+from onnx_assay.core.instructions import Instruction, Untyped
 from onnx_assay.core.tensor import Array, Value
 from onnx_assay.models import element_type, onnx_type
 from onnx_assay.operators import Step

@@ -6,7 +6,7 @@ from enum import Flag, auto
 from typing import TypeAlias
 
 from onnx_assay.core.errors import OptionError
-from onnx_assay.core.program import Instruction
+from onnx_assay.core.instructions import Instruction
 from onnx_assay.core.tensor import PRIMITIVES, Tensor
 
 Rewrite: TypeAlias = Callable[[Instruction], Tensor | None]

@@ -7,7 +7,7 @@ from typing import cast
 
 import onnx
 
-from onnx_assay.core.program import Instruction, Sizes, Untyped
+from onnx_assay.core.instructions import Instruction, Sizes, Untyped
 from onnx_assay.core.sizes import Size, Undecided
 from onnx_assay.core.symbolic import Formula
 from onnx_assay.models import Model

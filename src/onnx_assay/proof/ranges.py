@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from onnx_assay.core.dtypes import Data
-from onnx_assay.core.program import Instruction, Sizes, Untyped, needed
+from onnx_assay.core.instructions import Instruction, Sizes, Untyped, needed
 from onnx_assay.core.symbolic import Expression
 from onnx_assay.proof.constants import count, numbers_of
 from onnx_assay.proof.rewrites.patterns import certain, equal_sizes, is_all

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from onnx_assay.core.program import Instruction, Sizes
+from onnx_assay.core.instructions import Instruction, Sizes
 from onnx_assay.core.tensor import Value
 from onnx_assay.operators import Plan, Step
 from onnx_assay.proof.walking import Trace, Visit

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnx_assay.core.instructions import Instruction, Literal
 from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.program import Instruction, Literal
 from onnx_assay.core.rounding import Approximate, Step, Summed
 from onnx_assay.proof.constants import MOVES
 from onnx_assay.proof.gains import magnified

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onnx_assay.core.dtypes import STRING, Data, DType
-from onnx_assay.core.program import Instruction, Literal, Numbers, Region, Sizes, Untyped
+from onnx_assay.core.instructions import Instruction, Literal, Numbers, Region, Sizes, Untyped
 from onnx_assay.core.symbolic import Algebra, Expression, Formula, Knowledge
 from onnx_assay.core.tensor import Array, Tensor
 from onnx_assay.proof.constants import SMALL, alike, identical, is_huge

@@ -9,8 +9,8 @@ import numpy as np
 from onnx_assay.core.answers import Question
 from onnx_assay.core.dtypes import BOOL, Data, DType
 from onnx_assay.core.errors import Violation
+from onnx_assay.core.instructions import Instruction, Literal, Sizes
 from onnx_assay.core.primitive import Inferred, Primitive
-from onnx_assay.core.program import Instruction, Literal, Sizes
 from onnx_assay.core.reading import Branch, Iteration, Message, Reading
 from onnx_assay.core.rounding import Approximate, Drawn, Exact, Rounded, Step, Summed, Unordered
 from onnx_assay.core.sizes import Size, Truth, Undecided, product

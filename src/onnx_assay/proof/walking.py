@@ -7,7 +7,7 @@ from typing import Any, cast
 import onnx
 
 from onnx_assay.core.errors import LimitError
-from onnx_assay.core.program import Instruction, Literal, Numbers, Untyped
+from onnx_assay.core.instructions import Instruction, Literal, Numbers, Untyped
 from onnx_assay.core.sizes import Undecided
 from onnx_assay.core.tensor import Array, Tensor, Value
 from onnx_assay.models import element_type

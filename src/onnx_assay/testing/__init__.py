@@ -1,7 +1,7 @@
 """Assertions for the authors of importers, inliners and optimisers.
 
 `building` makes a model in a test. `runtimes`, `structure`, `functions`, `transforms` and `exports`
-each hold one kind of assertion, and `concluding` turns their results into a pass or a failure.
+each hold one kind of assertion, and `outcomes` turns their results into a pass or a failure.
 `plugin` is the pytest plugin, which reaches the assertions through `context`.
 """
 
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onnx_assay.testing.building import Builder, Input
-    from onnx_assay.testing.concluding import AssayFailure, AssayWarning
     from onnx_assay.testing.exports import assert_export
     from onnx_assay.testing.functions import assert_function_body
+    from onnx_assay.testing.outcomes import AssayFailure, AssayWarning
     from onnx_assay.testing.runtimes import assert_correct
     from onnx_assay.testing.structure import assert_relax_equal, assert_structural_equal
     from onnx_assay.testing.transforms import assert_equivalent, assert_transform
@@ -33,8 +33,8 @@ __all__ = [
 
 # Names load on first use, since pytest imports this package in every project that has it installed.
 _HOMES = {
-    "AssayFailure": "concluding",
-    "AssayWarning": "concluding",
+    "AssayFailure": "outcomes",
+    "AssayWarning": "outcomes",
     "Builder": "building",
     "Input": "building",
     "assert_correct": "runtimes",

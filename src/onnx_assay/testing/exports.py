@@ -21,8 +21,8 @@ from onnx_assay.models import Model
 from onnx_assay.models.conforming import required_inputs
 from onnx_assay.operators import NodeError, plan_of
 from onnx_assay.oracle import Oracle, Tolerance
-from onnx_assay.testing.concluding import Allow, allowed, conclude
 from onnx_assay.testing.context import current
+from onnx_assay.testing.outcomes import Allow, allowed, conclude
 from onnx_assay.testing.varying import other_sizes, other_values
 from onnx_assay.trials import Outcome
 from onnx_assay.trials.verdicts import Seen, identical, weigh

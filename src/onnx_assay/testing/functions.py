@@ -16,7 +16,7 @@ from onnx_assay.testing.bodies import body_versions, runtime_body, standard_body
 from onnx_assay.testing.body_results import body_result
 from onnx_assay.testing.building import DEFAULT_OPSET, Builder, Function, parse_function
 from onnx_assay.testing.cases import Case, Opsets, cases_of, opsets_of, runtimes_of
-from onnx_assay.testing.concluding import Allow, allowed, conclude, named
+from onnx_assay.testing.outcomes import Allow, allowed, conclude, named
 
 __tracebackhide__ = __unittest = True
 

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from onnx_assay.checks import Report, Result
 from onnx_assay.checks.settings import Inputs, Settings
 from onnx_assay.testing.cases import Opsets, Written, cases_of, opsets_of, runtimes_of
-from onnx_assay.testing.concluding import Allow, allowed, conclude, named
 from onnx_assay.testing.expecting import Expected, unmet
+from onnx_assay.testing.outcomes import Allow, allowed, conclude, named
 
 __tracebackhide__ = __unittest = True
 

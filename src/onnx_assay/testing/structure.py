@@ -9,7 +9,7 @@ from onnx_assay import models
 from onnx_assay.core.errors import OptionError
 from onnx_assay.proof import Program, lower, structural_difference
 from onnx_assay.testing.cases import Written, source_of
-from onnx_assay.testing.concluding import AssayFailure
+from onnx_assay.testing.outcomes import AssayFailure
 
 __tracebackhide__ = __unittest = True
 

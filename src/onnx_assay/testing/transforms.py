@@ -11,8 +11,8 @@ from onnx_assay.core.errors import OptionError
 from onnx_assay.models import Model
 from onnx_assay.subjects import SubjectFailure, SubjectUnsupported, TransformHandle
 from onnx_assay.testing.cases import Case, Opsets, Written, cases_of, source_of
-from onnx_assay.testing.concluding import Allow, allowed, conclude, named
 from onnx_assay.testing.graph_checks import GraphCheck, broken, outline, refuse_unusable
+from onnx_assay.testing.outcomes import Allow, allowed, conclude, named
 from onnx_assay.testing.pipelines import Pipeline, at_level, pipeline_of, shows_graph
 from onnx_assay.trials import Examiner
 

@@ -68,3 +68,7 @@ class Outcome:
     @property
     def is_defect(self) -> bool:
         return self.verdict in ("differs", "failed")
+
+
+class Routine(str):
+    """A warning that is true of every run of some subjects, and that a user cannot mend."""

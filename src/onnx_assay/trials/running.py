@@ -15,7 +15,7 @@ from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupporte
 from onnx_assay.subjects.observing import with_intermediates
 from onnx_assay.subjects.streaming import Stream
 from onnx_assay.trials.draws import DrawJudge
-from onnx_assay.trials.outcome import Outcome
+from onnx_assay.trials.outcome import Outcome, Routine
 from onnx_assay.trials.verdicts import Seen, identical
 
 _FEWEST_STREAMED = 32  # Nodes. A smaller graph is observed in one piece.
@@ -77,7 +77,7 @@ def _assessed(
             observed = {name: shown[name] for name in outputs}
             return Seen(oracle.assess(observed, shown, kind)), shown
     why = "it shows no inner values" if shown is None else "looking inside changes its outputs"
-    warning = f"only the outputs were judged, because {why}"
+    warning = Routine(f"only the outputs were judged, because {why}")
     return Seen(oracle.assess(outputs, _borrowed(model, oracle, runtime)), (warning,)), outputs
 
 

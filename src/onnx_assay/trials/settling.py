@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx_assay.core.draws import Stream, drawing
 from onnx_assay.core.errors import AssayError
-from onnx_assay.core.program import Instruction, needed
+from onnx_assay.core.instructions import Instruction, needed
 from onnx_assay.core.tensor import Array
 from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import (

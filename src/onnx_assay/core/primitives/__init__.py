@@ -42,7 +42,6 @@ from onnx_assay.core.primitives.elementwise import (
     tan,
     tanh,
 )
-from onnx_assay.core.primitives.freedom import draw_normal, draw_uniform, unordered, unspecified
 from onnx_assay.core.primitives.indexing import nonzero, scatter, take, take_along
 from onnx_assay.core.primitives.layout import (
     broadcast_to,
@@ -58,6 +57,12 @@ from onnx_assay.core.primitives.layout import (
     stack,
     transpose,
     unsqueeze,
+)
+from onnx_assay.core.primitives.nondeterminism import (
+    draw_normal,
+    draw_uniform,
+    unordered,
+    unspecified,
 )
 from onnx_assay.core.primitives.packed import dot_packed
 from onnx_assay.core.primitives.products import dot

@@ -2,16 +2,13 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from onnx_assay.core.sizes import Condition, Size, Symbolic, Truth, Undecided, known, pick
 from onnx_assay.core.symbolic import polynomials
 from onnx_assay.core.symbolic.polynomials import Monomial, Terms
-
-if TYPE_CHECKING:
-    from onnx_assay.core.symbolic.algebra import Algebra
 
 AtomKind: TypeAlias = Literal["symbol", "floor", "min", "max", "pick"]
 FormulaKind: TypeAlias = Literal[">=", "==", "!=", "and", "or"]
@@ -56,12 +53,36 @@ def terms_of(size: Size) -> Terms:
         raise Undecided(f"a size meets {size!r}, which is not an integer") from None
 
 
+class Maker(Protocol):
+    """What sizes and facts ask of the algebra that made them."""
+
+    atoms: list[Atom]
+    formulas: dict[tuple[Any, ...], "Formula"]
+    knowledge: Any
+    facts: int
+    equations: int
+
+    def of(self, atom: Atom) -> "Expression": ...
+    def size(self, terms: Terms) -> Size: ...
+    def expression(self, terms: Terms) -> "Expression": ...
+    def floor(self, dividend: Size, divisor: Size) -> Size: ...
+    def extreme(self, kind: Literal["min", "max"], a: Size, b: Size) -> Size: ...
+    def pick(self, condition: Truth, then: Size, otherwise: Size) -> Size: ...
+    def formula(self, kind: FormulaKind, parts: tuple[Any, ...]) -> "Formula": ...
+    def nonnegative(self, size: Size) -> Truth: ...
+    def zero(self, size: Size) -> Truth: ...
+    def joined(self, kind: FormulaKind, conditions: Iterable[Truth]) -> Truth: ...
+    def decide(self, formula: "Formula") -> bool | None: ...
+    def replaced(self, size: "Expression", value: Callable[[Atom], Size]) -> Size: ...
+    def rebuilt(self, item: "Atom | Formula", change: Callable[[Any], Any]) -> Any: ...
+
+
 class Expression(Symbolic):
     """A polynomial over atoms that is not a constant."""
 
     __array_ufunc__ = None  # Lets `numpy_integer + size` reach `__radd__`.
 
-    def __init__(self, algebra: "Algebra", terms: Terms) -> None:
+    def __init__(self, algebra: Maker, terms: Terms) -> None:
         self.algebra = algebra
         self.terms = terms
         self._sums: dict[tuple[int, Size], Size] = {}
@@ -144,7 +165,7 @@ class Expression(Symbolic):
 class Formula(Condition):
     """An expression compared with zero, or several formulas joined."""
 
-    def __init__(self, algebra: "Algebra", kind: FormulaKind, parts: tuple[Any, ...]) -> None:
+    def __init__(self, algebra: Maker, kind: FormulaKind, parts: tuple[Any, ...]) -> None:
         self.algebra = algebra
         self.kind = kind
         self.parts = parts

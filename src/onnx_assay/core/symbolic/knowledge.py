@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from onnx_assay.core.sizes import Size, Truth, Undecided
 from onnx_assay.core.symbolic import polynomials
-from onnx_assay.core.symbolic.expressions import Atom, Expression, Formula, terms_of
-
-if TYPE_CHECKING:
-    from onnx_assay.core.symbolic.algebra import Algebra
+from onnx_assay.core.symbolic.expressions import Atom, Expression, Formula, Maker, terms_of
 
 LARGEST_SIZE = 2**31 - 1
 _CASES = 4  # How many atoms deep an inequality is split into cases.
@@ -23,7 +20,7 @@ _HUGE = 2**512  # A bound past this counts as none, since Python cannot add it t
 class Knowledge:
     """The facts of one scope. Those of the scopes around it hold too."""
 
-    def __init__(self, algebra: "Algebra", parent: "Knowledge | None") -> None:
+    def __init__(self, algebra: Maker, parent: "Knowledge | None") -> None:
         self.algebra = algebra
         self.facts: dict[Formula, None] = {}
         self._chain: tuple[Knowledge, ...] = (self, *(parent._chain if parent else ()))

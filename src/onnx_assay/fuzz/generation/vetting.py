@@ -10,8 +10,8 @@ from onnx import GraphProto, ModelProto, NodeProto, TypeProto, helper, numpy_hel
 
 from onnx_assay.core.dtypes import FLOAT16, DType
 from onnx_assay.core.errors import AssayError
-from onnx_assay.core.primitive import Primitive
-from onnx_assay.core.reading import Reading, compute
+from onnx_assay.core.primitive import Primitive, compute
+from onnx_assay.core.reading import Reading
 from onnx_assay.core.rounding import Drawn, Unordered
 from onnx_assay.core.tensor import Array, Maybe, Tensor, TensorList, Value
 from onnx_assay.evaluation import open_elements

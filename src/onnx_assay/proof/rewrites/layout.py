@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from onnx_assay.core.instructions import Instruction
 from onnx_assay.core.primitives import (
     broadcast_to,
     concat,
@@ -10,7 +11,6 @@ from onnx_assay.core.primitives import (
     slice_axis,
     transpose,
 )
-from onnx_assay.core.program import Instruction
 from onnx_assay.core.sizes import known, product
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.passes import EXACT, rewrite

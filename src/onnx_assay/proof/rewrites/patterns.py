@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnx_assay.core.dtypes import Data
-from onnx_assay.core.program import Instruction, Literal
+from onnx_assay.core.instructions import Instruction, Literal
 from onnx_assay.core.sizes import Size, known
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.constants import count

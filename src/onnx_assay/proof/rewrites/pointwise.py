@@ -1,9 +1,9 @@
 """Exact rewrites of the primitives that work on each element alone."""
 
 from onnx_assay.core.dtypes import BOOL
+from onnx_assay.core.instructions import Instruction
 from onnx_assay.core.primitives import broadcast_to, convert, maximum, minimum, select
 from onnx_assay.core.primitives.conversion import holds_every
-from onnx_assay.core.program import Instruction
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.passes import EXACT, Keep, rewrite
 from onnx_assay.proof.rewrites.patterns import again, certain, is_all

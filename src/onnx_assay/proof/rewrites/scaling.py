@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from onnx_assay.core.dtypes import Data, DType
+from onnx_assay.core.instructions import Instruction, Literal, Numbers
 from onnx_assay.core.primitives import reshape
-from onnx_assay.core.program import Instruction, Literal, Numbers
 from onnx_assay.core.reading import current_reading
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.constants import CANCELLATION, HEADROOM, count, numbers_of

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from onnx_assay.core.instructions import Instruction
 from onnx_assay.core.primitives import broadcast_to, reshape, transpose
-from onnx_assay.core.program import Instruction
 from onnx_assay.core.sizes import Shape, Size
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.passes import ELEMENTWISE, EXACT, rewrite

@@ -1,6 +1,5 @@
 """From an assertion's results to a pass, a skip or a failure."""
 
-import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,14 +11,13 @@ from onnx_assay.core.errors import OptionError
 from onnx_assay.core.text import printable
 from onnx_assay.render import plain_text
 from onnx_assay.testing.context import current
+from onnx_assay.trials.outcome import Routine
 
 # pytest and unittest leave out the frames of a module that has these.
 __tracebackhide__ = __unittest = True
 
 Allow: TypeAlias = str | Iterable[str]
 _ALLOWABLE = ("inconclusive", "unsupported")
-# True of every run of some subjects, and of nothing that a test can mend.
-_ROUTINE = "only the outputs were judged"
 
 
 class AssayFailure(AssertionError):
@@ -68,7 +66,7 @@ def conclude(
     refused = [result.verdict == "unsupported" for result in results]
     if all(refused) or (any(refused) and context.skips_unsupported):
         raise SkipTest("; ".join(excused))
-    remarks = (text for x in results for text in x.warnings if not text.startswith(_ROUTINE))
+    remarks = (text for x in results for text in x.warnings if not isinstance(text, Routine))
     for text in dict.fromkeys([*notes, *excused, *remarks]):
         warnings.warn(text, AssayWarning, stacklevel=3)
     return report
@@ -78,8 +76,6 @@ def _message(report: Report, failed: Sequence[Result]) -> str:
     """The first line is all that pytest's summary shows."""
     heading = "; ".join(f"{result.subject}: {result.verdict}" for result in failed)
     body = "\n".join(plain_text(Report((result,))) for result in report.results).rstrip()
-    # The terminal's next steps speak of our command's options.
-    body = re.sub(r"\n    next  .*(\n {16}.*)*", "", body)
     lines = [printable(heading), "", body, f"seed {report.seed}"]
     if not any(result.is_defect for result in failed):
         verdicts = sorted({result.verdict for result in failed})
