@@ -1,7 +1,9 @@
 """One float32 step on one block, and a low estimate of its noise in units of roundoff."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from onnx_assay.core.dtypes import FLOAT32, Data
 from onnx_assay.core.errors import NoRuleError
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Approximate, Rounded, Summed
+from onnx_assay.core.tensor import Tensor
 from onnx_assay.oracle.allowances import is_whole_sum
 from onnx_assay.oracle.policy import MAGNIFIED
 from onnx_assay.oracle.ranges import MOVES
@@ -19,17 +22,56 @@ Pair: TypeAlias = tuple[Data, Data | None]
 _U = FLOAT32.roundoff
 
 
+@dataclass(frozen=True)
+class History:
+    """What is known of a step's noise without computing it. Noise that meets itself may cancel."""
+
+    sources: frozenset[object]
+    """The steps since the last product whose noise reaches it."""
+    is_shared: bool = False
+    """Its elements have some noise in common, as after a broadcast."""
+    meetings: int = 0
+    """How often, on the way, two operands had a source in common."""
+    meets: bool = False
+    """Its own two operands have."""
+    carries: bool = True
+    """Whether the operands' noise counts. It does not where we cannot bound what cancels."""
+    own: float = 1
+    """Its noise is at least this many roundings of its size."""
+
+
+def history_of(primitive: Primitive | None, size: int, operands: Sequence[Tensor]) -> History:
+    noisy = [
+        x for x in dict.fromkeys(operands[: None if primitive else 1]) if hasattr(x, "history")
+    ]
+    past: list[History] = [cast(Any, x).history for x in noisy]
+    name, shared = primitive.name if primitive else "", any(x.is_shared for x in past)
+    if name in ("dot", "convolve"):  # Each element is a sum of its own, with noise of its own.
+        return History(frozenset([object()]), carries=not shared)
+    sources = frozenset([object()]).union(*(x.sources for x in past))
+    sizes = [math.prod(cast(Any, x.shape)) for x in noisy]
+    meetings = max((x.meetings for x in past), default=0)
+    if primitive and isinstance(primitive.rounding, Summed):
+        terms = math.prod(cast(Any, operands[0].shape)) // size if name == "reduce_sum" else 0
+        return History(sources, shared, meetings, False, not shared, math.sqrt(_sum_gain(terms)))
+    grows = name not in ("concat", "pad") and any(each < size for each in sizes)
+    if len(past) != 2 or name == "concat" or past[0].sources.isdisjoint(past[1].sources):
+        is_void = name in ("subtract", "divide") and operands[0] is operands[1]
+        return History(sources, shared or grows, meetings, carries=not is_void)
+    # A quotient by a row's statistic, as in a normalisation, keeps the noise of that statistic.
+    carries, own = not meetings and (name == "divide" or not shared), past[1].own
+    return History(
+        sources, shared or grows, meetings + 1, True, carries, own if name == "divide" else 1
+    )
+
+
 def step(
     primitive: Primitive | None,
     pairs: Sequence[Pair],
     parameters: Mapping[str, Any],
-    related: bool,
-    least: float = 1,
+    history: History,
 ) -> Pair:
-    """Raises NoRuleError on an overflow or a NaN.
-
-    With `related`, the operands' noise may cancel, down to the relative error `least`.
-    """
+    """Raises NoRuleError on an overflow or a NaN."""
     values = [value for value, _ in pairs]
     try:
         with np.errstate(all="raise", under="ignore"):
@@ -44,17 +86,21 @@ def step(
         if primitive is None:
             noise = _larger(pairs[0][1], _scaled(y, values[1], values[2]))
         elif isinstance(rounding := primitive.rounding, Summed):
-            noise = _of_sum(primitive, rounding, pairs, parameters, y, related)
+            noise = _of_sum(primitive, rounding, pairs, parameters, y, history.carries)
         else:
-            noise = _carried(primitive, pairs, parameters, y, related)
+            noise = (
+                _carried(primitive, pairs, parameters, y, history.meets)
+                if history.carries
+                else None
+            )
             if isinstance(rounding, Approximate):
                 relative = rounding.relative
                 factor = relative(*values, **parameters) if callable(relative) else relative
                 noise = _larger(noise, _scaled(y, factor, rounding.absolute))
                 if np.isnan(noise.max()):  # As at a mask of minus infinity, where `exp` is exact.
                     noise = np.fmax(noise, 0)
-            elif isinstance(rounding, Rounded) and noise is not None:
-                noise = _larger(noise, _scaled(y, least, 0))
+            elif isinstance(rounding, Rounded) and any(x is not None for _, x in pairs):
+                noise = _larger(noise, _scaled(y, history.own, 0))
     return y, noise if noise is None or noise.shape == y.shape else np.broadcast_to(noise, y.shape)
 
 
@@ -98,12 +144,16 @@ def _carried(
         moved = [x if noise is None else x + noise * (MAGNIFIED * _U) for x, noise in pairs]
         gap = np.abs(primitive.compute(*moved, **parameters) - y)
         return np.asarray(gap / (MAGNIFIED * _U), np.float32)
-    if len(terms) == 2:
-        terms = [np.abs(terms[0] - terms[1]) if related else np.maximum(*terms)]
+    if len(terms) == 2 and not related:
+        terms = [np.maximum(*terms)]
+    elif len(terms) == 2:
+        # Both terms are low estimates, so the smaller may really be the larger.
+        gap = np.abs(terms[0] - terms[1])
+        terms = [gap if name == "divide" else np.fmax(gap - np.minimum(*terms), 0)]
     return np.asarray(terms[0] / np.abs(values[1]) if name == "divide" else terms[0])
 
 
-def sum_gain(count: int) -> float:
+def _sum_gain(count: int) -> float:
     """The variance of a sum's rounding, over that of one rounding at its size."""
     return 1 + count / 16
 
@@ -114,19 +164,19 @@ def _of_sum(
     pairs: Sequence[Pair],
     parameters: Mapping[str, Any],
     y: Data,
-    related: bool,
+    carries: bool,
 ) -> Data | None:
     """As `allowances.summed`. One operand's noise joins its squares, which costs no third sum."""
     values = [value for value, _ in pairs]
     count = rounding.count(*values, **parameters)
-    gain, noisy = sum_gain(count), [i for i, (_, noise) in enumerate(pairs) if noise is not None]
+    gain, noisy = _sum_gain(count), [i for i, (_, noise) in enumerate(pairs) if noise is not None]
     if rounding.squares:
         total = rounding.squares(*values, **parameters)
     elif is_whole_sum(values, count, FLOAT32):
         return None
     else:
         squares = [np.square(x) if x.dtype.kind == "f" else x for x in values]
-        if noisy and not related:
+        if noisy and carries:
             squares[noisy[0]] += np.square(pairs[noisy[0]][1]) / gain  # type: ignore[arg-type]
         total = primitive.compute(*squares, **parameters)
     noise = np.asarray(total + np.square(y), np.float32)

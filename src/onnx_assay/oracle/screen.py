@@ -6,8 +6,6 @@ is declined, so that the lanes judge it. Noise is held in units of roundoff.
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from operator import or_
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -24,7 +22,7 @@ from onnx_assay.evaluation import open_elements
 from onnx_assay.oracle import first_order, policy, ranges
 from onnx_assay.oracle.comparing import compare
 from onnx_assay.oracle.findings import Judgement
-from onnx_assay.oracle.first_order import Pair
+from onnx_assay.oracle.first_order import Pair, history_of
 from onnx_assay.oracle.lanes import Noisy
 from onnx_assay.oracle.policy import LANES, SCREEN
 from onnx_assay.oracle.scoring import Elements, resolution_of
@@ -53,29 +51,14 @@ class Estimate(Tensor):
         self.known: Pair | None = None
         self.bounds: Bounds | None = None
         self.is_reused = False
-        estimates = [x for x in operands if isinstance(x, Estimate)]
-        waiting = [x for x in estimates if x.known is None]
+        waiting = [x for x in operands if isinstance(x, Estimate) and x.known is None]
         self.depth: int = 1 + max((x.depth for x in waiting), default=0)
         self.uncut: set[int] = set().union(*(x.uncut for x in waiting))
         """The axes that some step must see whole."""
         inner = (x.largest if x in waiting else math.prod(cast(Any, x.shape)) for x in operands)
         self.largest: int = max([self.size, *inner])
         self.has_large_weights: bool = any(x.has_large_weights for x in waiting)
-        self.origins: int = reduce(or_, (x.origins for x in estimates), 0)
-        """A bit for each step whose noise reaches it."""
-        self.is_correlated: bool = any(x.is_correlated or x.size < self.size for x in estimates)
-        """Its elements share some noise, as after a broadcast, which a sum may cancel."""
-        self._related = len(estimates) > 1 and bool(estimates[0].origins & estimates[1].origins)
-        self._least: float = 1
-        if primitive and isinstance(primitive.rounding, Summed):
-            self._related = any(x.is_correlated for x in estimates)
-        elif primitive and primitive.name == "divide" and self._related:
-            self._least = estimates[1].own_noise
-        self.own_noise: float = 1
-        """Relative to its size, what its last step adds. No earlier noise cancels that."""
-        if primitive and primitive.name == "reduce_sum":
-            terms = math.prod(cast(Any, operands[0].shape)) // self.size
-            self.own_noise = math.sqrt(first_order.sum_gain(terms))
+        self.history = history_of(primitive, self.size, operands)
 
     def in_blocks(self) -> list[Block]:
         axes = [axis for axis in range(-self.rank, 0) if axis not in self.uncut]
@@ -86,8 +69,7 @@ class Estimate(Tensor):
         if id(self) not in done:
             spared = _spared(self.primitive, self.rank) or [()] * len(self.operands)
             pairs = [_part(x, block, a, done) for x, a in zip(self.operands, spared, strict=True)]
-            traits = self.parameters, self._related, self._least
-            done[id(self)] = first_order.step(self.primitive, pairs, *traits)
+            done[id(self)] = first_order.step(self.primitive, pairs, self.parameters, self.history)
         return done[id(self)]
 
     def force(self) -> None:
@@ -127,9 +109,6 @@ def _part(x: _Operand, block: Block, whole: Sequence[int], done: dict[int, Pair]
 class Screen(Reading):
     """Exact steps on exact operands give an `Array`, and other steps an `Estimate`."""
 
-    def __init__(self) -> None:
-        self._steps = 0
-
     def emit(
         self, primitive: Primitive, operands: Sequence[Any], parameters: Mapping[str, Any]
     ) -> Tensor:
@@ -166,8 +145,6 @@ class Screen(Reading):
                 x.force()
         y = Estimate(primitive, operands, parameters, shape)
         y.bounds = ranges.bounds_of(primitive, operands)
-        self._steps += 1
-        y.origins = (0 if is_product else y.origins) | 1 << self._steps
         if by_rows:
             y.uncut.update(axis - y.rank for axis in parameters.get("axes", ()))
         elif primitive.name == "dot":
@@ -178,9 +155,6 @@ class Screen(Reading):
             y.uncut.update(range(is_product - y.rank, 0))
             if not is_product:
                 y.force()
-        if is_product or primitive.name in ("concat", "pad"):  # These repeat no element's noise.
-            noisy = [x for x in operands if isinstance(x, Estimate)]
-            y.is_correlated = not is_product and any(x.is_correlated for x in noisy)
         return y
 
     def inexact(self, tensor: Tensor, relative: Allowance, absolute: Allowance) -> Tensor:
@@ -191,11 +165,7 @@ class Screen(Reading):
         fits = np.broadcast_shapes(*(x.shape for x in operands)) == tensor.shape
         if tensor.dtype is not FLOAT32 or Noisy in map(type, operands) or not fits:
             raise NoRuleError(_DECLINED)
-        y = Estimate(None, operands, {}, tensor.shape)
-        self._steps += 1
-        y.origins |= 1 << self._steps
-        y.is_correlated = isinstance(tensor, Estimate) and tensor.is_correlated
-        return y
+        return Estimate(None, operands, {}, tensor.shape)
 
     def bounded(self, tensor: Tensor, bounds: Bounds) -> Tensor:
         if isinstance(tensor, Estimate):
