@@ -265,3 +265,62 @@ def test_a_change_that_is_undone_on_one_arm_only_is_not_harmless():
     pair = body.format("t", "u", "two"), body.format("v", "w", "four")
     k = np.array(777 * pow(31, -1, 1009) % 1009)
     assert differing(head, *pair, x=floats(1), k=k) in ("differs", "inconclusive")
+
+
+RARELY = "h = Mul(k, p) g = Mod(h, q) c = Equal(g, m) "
+RARE = np.array(777 * pow(31, -1, 1009) % 1009)
+HASHED = """<int64 p = {31}, int64 q = {1009}, int64 m = {777},
+    float a = {2}, float b = {4}, bool yes = {1}>"""
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["added", "removed"])
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "r = Mul(x, a) y = Where(c, r, x)",
+        "r = Cast<to = 1>(c) y = Add(r, x)",
+        """y = If(c)<then_branch = t () => (float[N] r) { r = Mul(x, a) },
+            else_branch = e () => (float[N] s) { s = Identity(x) }>""",
+    ],
+    ids=["Where", "Cast", "If"],
+)
+def test_a_condition_in_a_change_must_have_had_both_outcomes(choice, order):
+    head = "(float[N] x, int64 k) => (float[N] y)" + HASHED
+    pair = ("y = Identity(x)", RARELY + choice)[::order]
+    assert differing(head, *pair, x=floats(1), k=RARE) in ("differs", "inconclusive")
+
+
+def loop(limit, body):
+    signature = "(int64 i, bool on, float v) => (bool d, float w)"
+    return f"y = Loop({limit}, yes, x)<body = turn {signature} {{ {body} }}>"
+
+
+def test_a_change_that_is_undone_on_one_arm_in_a_loop_is_not_harmless():
+    head = "(float x, int64 k) => (float y)" + HASHED
+    body = RARELY + "{0} = Mul(v, {2}) {1} = Div({0}, {2}) w = Where(c, {0}, {1}) d = Identity(on)"
+    pair = loop("p", body.format("s", "t", "a")), loop("p", body.format("u", "z", "b"))
+    found = differing(head, *pair, x=np.array(1, np.float32), k=RARE)
+    assert found in ("differs", "inconclusive")
+
+
+def test_a_limit_on_turns_that_no_loop_ran_up_to_is_not_harmless():
+    head = """(float x) => (float y)
+        <bool yes = {1}, float half = {0.5}, int64 many = {1000}, int64 few = {60}>"""
+    body = "w = Mul(v, half) d = Greater(w, half)"
+    pair = (loop(limit, body) for limit in ("many", "few"))
+    assert differing(head, *pair, x=np.array(1e25, np.float32)) in ("differs", "inconclusive")
+
+
+def test_a_support_vector_far_from_the_origin_is_tried():
+    body = """y = ai.onnx.ml.SVMRegressor<kernel_type = "RBF", kernel_params = [1.0, 0.0, 3.0],
+        n_supports = 2, support_vectors = [0.0, 0.0, 50.0, -70.0], coefficients = [1.0, {}],
+        rho = [0.5]>(x)"""
+    head, x = "(float[N,2] x) => (float[N,1] y)", floats([50, -70])
+    assert differing(head, body.format(1.0), body.format(2.0), x=x) == "differs"
+
+
+def test_a_bump_far_from_the_origin_is_not_harmless():
+    head = "(float[N,2] x) => (float[N,1] y) <float[2] c = {50, -70}, int64[1] k = {1}>"
+    bump = "d = Sub(x, c) s = ReduceSumSquare(d, k) n = Neg(s) e = Exp(n) "
+    pair = "y = ReduceSum(x, k)", bump + "t = ReduceSum(x, k) y = Add(t, e)"
+    assert differing(head, *pair, x=floats([50, -70])) in ("differs", "inconclusive")

@@ -72,8 +72,13 @@ class LocalSearch:
         names = tuple(name for name in self.bounds if self._start[name].dtype != bool)
         arrays = [plan.initializer(x).data for plan in self._plans for x in plan.initializers]
         small = [x for x in arrays if x.size <= _FEW and x.dtype.kind in "fiu"]
-        marks = dict.fromkeys([1, *(x for array in small for x in array.ravel().tolist())])
-        for mark in [x for x in marks if x and abs(x) < 2**52][:_FEW] if names else ():
+        for array in [x for x in arrays if x.size > 1 and x.dtype.kind in "fiu"][:_FEW]:
+            fitting = tuple(x for x in names if self._start[x].shape[-1:] == array.shape[-1:])
+            for sign in (1, -1) if fitting else ():  # It may be a centre, far from the origin.
+                move = Move(fitting, sign * array.astype(np.float64))
+                yield move.applied(self._start, self.bounds), "the values of a constant"
+        marks = dict.fromkeys([1, -1, *(x for array in small for x in array.ravel().tolist())])
+        for mark in [x for x in marks if x and abs(x) < 2**52][: _FEW + 1] if names else ():
             for times in (1, 3, np.arange(1, 1025)):
                 move = Move(names, np.asarray(mark * times, np.float64))
                 yield move.applied(self._start, self.bounds), f"multiples of {mark:g}"

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
-from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import AssayError, LimitError, ModelError
-from onnx_assay.evaluation import run_as_declared
-from onnx_assay.inputs import Aim, Supply, Trial, fitted, probe
+from onnx_assay.core.reading import Reading
+from onnx_assay.core.tensor import Array, Value
+from onnx_assay.evaluation import feeds_of, run_as_declared
+from onnx_assay.inputs import Aim, Supply, Trial, fitted
 from onnx_assay.models import Model, validate
-from onnx_assay.operators import NodeError, Plan, plan_of
+from onnx_assay.operators import NodeError, Plan, Walk, plan_of
 from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.proof import Proof, Ranges, interface_difference, prove
 from onnx_assay.trials.answers import with_either_answer
@@ -107,10 +108,12 @@ def _as_difference(outcome: Outcome) -> Outcome:
     return replace(outcome, verdict="differs", symptom="shape") if refused else outcome
 
 
-def _is_close(old: Data, new: Data | None) -> bool:
-    if new is None or old.shape != new.shape or not old.dtype.kind == new.dtype.kind == "f":
-        return identical(old, new)
-    return np.allclose(old, new, rtol=_EXACT, atol=0, equal_nan=True)
+def _is_close(old: Value, new: Value | None) -> bool:
+    if not isinstance(old, Array) or not isinstance(new, Array) or old.shape != new.shape:
+        return False
+    if not old.dtype.is_float:
+        return identical(old.data, new.data)
+    return np.allclose(old.data, new.data, rtol=_EXACT, atol=0, equal_nan=True)
 
 
 class _Pair:
@@ -217,10 +220,14 @@ class _Pair:
 
     def _outputs_part(self, inputs: Mapping[str, Any]) -> bool:
         """Whether they differ in exact arithmetic, however well rounding may hide that."""
-        old, new = (probe(plan, fitted(inputs, plan)) for plan in (self._before, self._after))
-        if old.error or new.error or len(old.outputs) < len(self._before.outputs):
+        try:
+            old, new = (
+                Walk(Reading()).run(plan, feeds_of(plan, fitted(inputs, plan)))
+                for plan in (self._before, self._after)
+            )
+        except AssayError:
             return True
-        return not all(_is_close(x, new.outputs.get(name)) for name, x in old.outputs.items())
+        return not all(_is_close(x, new.get(name)) for name, x in old.items())
 
     def _changed_nodes(
         self, outcome: Outcome

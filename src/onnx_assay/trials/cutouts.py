@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from onnx_assay.core.draws import drawing
-from onnx_assay.core.dtypes import BOOL, Data
+from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Maybe, Value
@@ -210,33 +210,3 @@ class _Altering(TolerantWalk):
         moved = np.where(np.isfinite(new - old), x.data + shares * (new - old), new)
         chosen = ~equal & (gaps >= _MOST_CHANGED * gaps.max(initial=0))
         return Array(np.where(chosen, moved, x.data), x.dtype)
-
-
-def fixed_conditions(plan: Plan, trials: Iterable[Trial]) -> list[tuple[Step, str, str]]:
-    """The nodes with a condition that follows from the inputs and had one outcome on all trials."""
-    walk, varying = _Conditions(), plan.downstream(plan.inputs)
-    for trial in trials:
-        with suppress(NodeError, LimitError):
-            walk.run(plan, feeds_of(plan, fitted(trial.inputs, plan)))
-        if all(len(seen) > 1 for (_, name), seen in walk.seen.items() if name in varying):
-            break
-    return [
-        (step, name, str(*seen).lower())
-        for (step, name), seen in walk.seen.items()
-        if len(seen) == 1 and name in varying
-    ]
-
-
-class _Conditions(TolerantWalk):
-    def __init__(self) -> None:
-        super().__init__(Reading())
-        self.seen: dict[tuple[Step, str], set[bool]] = {}
-
-    def apply(
-        self, step: Step, arguments: Sequence[Value | None], scope: Scope
-    ) -> Sequence[Value | None]:
-        for name, x in zip(step.inputs, arguments, strict=True):
-            if isinstance(x, Array) and x.dtype is BOOL and x.data.size:
-                outcomes = bool(x.data.any()), bool(x.data.all())
-                self.seen.setdefault((step, name), set()).update(outcomes)
-        return super().apply(step, arguments, scope)

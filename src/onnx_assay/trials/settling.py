@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +28,8 @@ from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.proof import Change, Part, Proof, Ranges
 from onnx_assay.trials.answers import with_either_answer
-from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts, fixed_conditions
+from onnx_assay.trials.conditions import Conditions
+from onnx_assay.trials.cutouts import Cutout, Exposure, cutouts
 from onnx_assay.trials.outcome import Outcome, Settled, Status
 from onnx_assay.trials.pairs import pair_trial
 from onnx_assay.trials.sampling import key_of
@@ -149,7 +151,9 @@ class Settling:
     def _search(self, index: int, cut: Cutout) -> None:
         form, outside = (_form(cut), self._changes[index].is_sensitive), None
         search = LocalSearch(cut.plans, cut.inputs)
+        tried: list[Trial] = []
         for trial in search.trials() if form not in self._without_witness else ():
+            tried.append(trial)
             if (found := self._witness(index, cut, trial)) is None:
                 continue
             bounds = self._bounds(cut)
@@ -167,6 +171,9 @@ class Settling:
             return
         if rare := _rare_draw(cut):
             self._witnesses[index] = _Witness(f"a rare draw, past {rare}", {})
+            return
+        if untried := _untried_side(cut, tried):
+            self._witnesses[index] = _Witness("all values tried", {}, f"{untried}. {_ADVICE}")
             return
         self._alone.add(index)
         if outside:
@@ -250,18 +257,11 @@ class Settling:
 
     def _one_sided_choice(self, part: Part) -> str | None:
         """What undoes a change on one arm of a choice may be missing on the other."""
-        plan = self._plans[0]
-        behind = plan.downstream([part.result])
-        for step, name, outcome in self._fixed_conditions:
-            if name not in behind and not behind.isdisjoint(step.reads):
-                return (
-                    f"{step.label} reads it, and {name!r} was {outcome} on every input. {_ADVICE}"
-                )
-        return None
+        return next((f"{x}. {_ADVICE}" for x in self._conditions.fixed_beside(part.result)), None)
 
     @cached_property
-    def _fixed_conditions(self) -> list[tuple[Step, str, str]]:
-        return fixed_conditions(self._plans[0], self._trials)
+    def _conditions(self) -> Conditions:
+        return Conditions(self._plans[0], self._trials)
 
     def _after_a_defect(self, outcome: Outcome) -> tuple[Settled, ...]:
         trial, changes = outcome.trial, self._changes
@@ -323,6 +323,14 @@ def _missed_size(aim: Aim | None, steps: Sequence[Sequence[Step]]) -> str | None
     miss, threshold = min(lone, key=lambda item: item[0].size)
     why = "is too costly to try" if miss.obstacle is Obstacle.COSTLY else "has no valid input yet"
     return f"{threshold} lies at {miss}, which {why}. {miss.advice}"
+
+
+def _untried_side(cut: Cutout, trials: Sequence[Trial]) -> str | None:
+    """No witness is no evidence while a condition inside the change has had only one outcome."""
+    old, new = (Conditions(plan, trials) for plan in cut.plans)
+    limits = {**old.limits, **new.limits}
+    lone = [x for x in sorted(old.limits.keys() ^ new.limits.keys())[:1] if not limits[x]]
+    return next(chain(old.fixed(), new.fixed(), (f"no loop ran {x} times" for x in lone)), None)
 
 
 def _rare_draw(cut: Cutout) -> Threshold | None:

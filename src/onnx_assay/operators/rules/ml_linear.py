@@ -26,6 +26,7 @@ from onnx_assay.core.primitives import (
     reduce_sum,
     require,
     reshape,
+    revealing,
     scatter,
     select,
     slice_axis,
@@ -125,6 +126,7 @@ def _kernel(x: Tensor, vectors: Tensor, kernel_type: str, parameters: Sequence[f
     gamma, offset, degree = parameters or (0, 0, 0)
     require_shape(x, "the input", x.shape[0], vectors.shape[1])
     if kernel_type == "RBF":
+        revealing(x, lambda: [numbers(vectors)])  # Far from its vector, a term is 0.
         gaps = unsqueeze(x, 1) - vectors
         return exp(reduce_sum(gaps * gaps, [2]) * -gamma)
     y = dot(x, swap_last(vectors))
