@@ -34,9 +34,10 @@ def _out_of_range(x: Data, *, to: DType) -> Any:
 
 
 def _truncate(x: Data, *, to: DType) -> Data:
-    # What is out of range is undefined. It wraps here, as it does in most runtimes, but gives
-    # 0 in a type of under 8 bits, as it does in ONNX's own tests.
-    x = np.where(_out_of_range(x, to=to), 0, x) if to.bits < 8 else x
+    # What is out of range is undefined. It wraps here, as it does in most runtimes. In a type of
+    # under 8 bits it is what ml_dtypes gives, as in ONNX's own tests.
+    if to.bits < 8:
+        return _carry(x, to=to)
     return _carry(x.astype(np.uint64 if to.highest >= 2**63 else np.int64), to=to)
 
 
