@@ -129,3 +129,57 @@ def test_one_core_and_two_give_the_same_assessment(monkeypatch):
         monkeypatch.setattr(blocks, "_cores", lambda cores=cores: cores)
         found.append(Oracle(plan, {"x": x}, Tolerance()).assess({"y": y}))
     assert found[0] == found[1] and found[0].scores["y"] > 0
+
+
+def assessed(body, x, y):
+    """The model starts with `n`, which is `Sin(x)` with far more noise than one rounding."""
+    model = models.load(f"""g (float[m,n] x) => (float[m,n] y) {{
+        k = Constant<value = float {{300}}>()  s = Sin(x)  t = Add(s, k)  n = Sub(t, k)  {body}
+    }}""")
+    return Oracle(plan_of(model), {"x": x}, Tolerance()).assess({"y": np.float32(y)})
+
+
+@pytest.mark.parametrize(
+    "zero",
+    [
+        "w = EyeLike(x)  p = MatMul(n, w)  q = MatMul(n, w)  d = Sub(p, q)",
+        "w = EyeLike(x)  p = MatMul(n, w)  d = Sub(p, n)",
+        "w = EyeLike(x)  v = Neg(w)  a = Concat<axis = 1>(w, w)  b = Concat<axis = 0>(w, v)"
+        "  p = MatMul(n, a)  d = MatMul(p, b)",
+        "i = Constant<value = int64[2] {0, 0}>()  v = Constant<value = float[2] {1, -1}>()"
+        "  p = Gather<axis = 1>(n, i)  q = Mul(p, v)  d = ReduceSum(q, one)",
+        "a = Unsqueeze(n, one)  b = Neg(a)  p = Concat<axis = 1>(a, b)"
+        "  d = ReduceSum<keepdims = 0>(p, one)",
+        "a = Unsqueeze(n, one)  p = ReduceSum<keepdims = 0>(a, one)  d = Sub(n, p)",
+    ],
+)
+def test_noise_that_cancels_in_or_after_a_sum_hides_no_defect(zero):
+    x = np.random.default_rng(0).standard_normal((SIDE, SIDE), np.float32)
+    body = f"one = Constant<value = int64[1] {{1}}>()  {zero}  z = Sign(x)  y = Add(d, z)"
+    assert assessed(body, x, np.sign(x)).first is None
+    assert assessed(body, x, np.sign(x) * 1.00005).first is not None
+
+
+def test_a_resolution_is_not_taken_from_one_column():
+    x = np.random.default_rng(0).standard_normal((300, 61), np.float32)
+    steps = [("Sin", ["x"], ["s"]), ("Add", ["s", "k"], ["t"]), ("Sub", ["t", "k"], ["y"])]
+    plan = plan_with([helper.make_node(*step) for step in steps], {"k": [0] + [1e7] * 60})
+    y = -np.sin(x)
+    y[:, 0] *= -1
+    assert Oracle(plan, {"x": x}, Tolerance()).assess({"y": y}).resolutions["y"] > 1
+
+
+@pytest.mark.parametrize("side", [4, SIDE])
+def test_a_value_that_underflows_to_zero_is_no_defect_and_no_fine_pass(side):
+    nodes = [helper.make_node("Mul", ["x", "x"], ["s"]), helper.make_node("Sqrt", ["s"], ["y"])]
+    inputs = {"x": np.full((side, side), 1e-25, np.float32)}
+    found = Oracle(plan_with(nodes), inputs, Tolerance()).assess({"y": 0 * inputs["x"]})
+    assert found.first is None and found.resolutions["y"] > 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_double_too_large_for_a_float_is_left_to_the_lanes():
+    plan = plan_of(models.load("g (double[m,n] x) => (float[m,n] y) { y = Cast<to = 1>(x) }"))
+    judge = Judge(plan, feeds_of(plan, {"x": np.full((SIDE, SIDE), 1e300)}), Tolerance())
+    assert judge.judge("y", np.full((SIDE, SIDE), np.inf, np.float32))[1].mismatch is None
+    assert LANES in judge.walks

@@ -1,6 +1,6 @@
 """Judging a subject's values by how far a correct implementation may stray from the exact ones.
 
-Start with `policy`, which holds every threshold and every reason to clear a value. `judging` takes
+Start with `policy`, which holds the thresholds and the reasons to clear a value. `judging` takes
 each value through the stages, and `segments` computes it at one stage, with the `screen` or the
 `noisy` reading. `assessing` turns the judgements into one answer.
 """

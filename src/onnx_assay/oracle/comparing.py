@@ -14,7 +14,14 @@ from onnx_assay.oracle.findings import Judgement, Mismatch
 from onnx_assay.oracle.lanes import Noisy, finite_part, stored
 from onnx_assay.oracle.policy import Stage, within_noise
 from onnx_assay.oracle.ranges import out_of_range
-from onnx_assay.oracle.scoring import Elements, elements_of, resolution_of, scores, unequal
+from onnx_assay.oracle.scoring import (
+    Elements,
+    elements_of,
+    resolution_of,
+    scores,
+    stride_over,
+    unequal,
+)
 from onnx_assay.oracle.tolerance import Tolerance
 
 _SAMPLE = 4096  # Elements from which a resolution is estimated.
@@ -108,10 +115,7 @@ def _compare_tensor(
     if isinstance(tensor, Noisy) and tensor.unordered is not None:
         tensor, seen = _sorted(tensor, tensor.unordered), np.sort(seen, tensor.unordered)
     size, continuous = seen.size, tensor.dtype.is_continuous
-    # A stride that is prime to the size wanders over every axis.
-    stride = next(
-        step for step in range(size // _SAMPLE + 1, size + 2) if math.gcd(step, size) == 1
-    )
+    stride = stride_over(size, size // _SAMPLE + 1)
     sample = np.arange(0, size, stride)
     suspects = _suspects(tensor, seen, stage, tolerance)
     if not len(suspects) and not isinstance(tensor, Noisy) and not continuous:

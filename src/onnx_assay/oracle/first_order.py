@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -13,13 +13,15 @@ from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Approximate, Rounded, Summed
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.oracle.allowances import is_whole_sum
-from onnx_assay.oracle.policy import MAGNIFIED
+from onnx_assay.oracle.policy import MAGNIFIED, MOST_CARRIED
 from onnx_assay.oracle.ranges import MOVES
 
 Pair: TypeAlias = tuple[Data, Data | None]
 """A value and its noise, which is None while each step so far may have been exact."""
 
 _U = FLOAT32.roundoff
+_PRODUCTS = ("dot", "convolve")
+_PICKS = ("take", "take_along", "windows")  # They may give one element many times.
 
 
 @dataclass(frozen=True)
@@ -38,30 +40,46 @@ class History:
     """Whether the operands' noise counts. It does not where we cannot bound what cancels."""
     own: float = 1
     """Its noise is at least this many roundings of its size."""
+    products: int = 0
+    """The most products that some noise has passed through on its way here."""
+    ignored: frozenset[int] = frozenset()
+    """The operands whose noise has passed through fewer, and does not count."""
 
 
 def history_of(primitive: Primitive | None, size: int, operands: Sequence[Tensor]) -> History:
-    noisy = [
-        x for x in dict.fromkeys(operands[: None if primitive else 1]) if hasattr(x, "history")
-    ]
-    past: list[History] = [cast(Any, x).history for x in noisy]
+    noisy: list[Any] = [x for x in operands[: None if primitive else 1] if hasattr(x, "history")]
+    products = max((x.history.products for x in noisy), default=0)
+    if primitive and primitive.name in _PRODUCTS:  # Each element has noise of its own.
+        carries = not any(x.history.is_shared for x in noisy)
+        return History(frozenset([object()]), carries=carries, products=products + bool(noisy))
+    # A product may hold the other operand's noise with the opposite sign, as in `x - x·w`.
+    behind = [x for x in noisy if x.history.products < products]
+    ignored = frozenset(index for index, x in enumerate(operands) if any(x is y for y in behind))
+    rest = [x for x in noisy if x.history.products == products]
+    return replace(_joined(primitive, size, operands, rest), products=products, ignored=ignored)
+
+
+def _joined(
+    primitive: Primitive | None, size: int, operands: Sequence[Tensor], noisy: Sequence[Any]
+) -> History:
+    past: list[History] = [x.history for x in dict.fromkeys(noisy)]
     name, shared = primitive.name if primitive else "", any(x.is_shared for x in past)
-    if name in ("dot", "convolve"):  # Each element is a sum of its own, with noise of its own.
-        return History(frozenset([object()]), carries=not shared)
     sources = frozenset([object()]).union(*(x.sources for x in past))
-    sizes = [math.prod(cast(Any, x.shape)) for x in noisy]
     meetings = max((x.meetings for x in past), default=0)
     if primitive and isinstance(primitive.rounding, Summed):
         terms = math.prod(cast(Any, operands[0].shape)) // size if name == "reduce_sum" else 0
         return History(sources, shared, meetings, False, not shared, math.sqrt(_sum_gain(terms)))
-    grows = name not in ("concat", "pad") and any(each < size for each in sizes)
+    if name == "concat":
+        repeats = sum(len(x.history.sources) for x in noisy) >= len(sources)
+    else:
+        repeats = name in _PICKS or (name != "pad" and any(x.size < size for x in noisy))
     if len(past) != 2 or name == "concat" or past[0].sources.isdisjoint(past[1].sources):
         is_void = name in ("subtract", "divide") and operands[0] is operands[1]
-        return History(sources, shared or grows, meetings, carries=not is_void)
+        return History(sources, shared or repeats, meetings, carries=not is_void)
     # A quotient by a row's statistic, as in a normalisation, keeps the noise of that statistic.
     carries, own = not meetings and (name == "divide" or not shared), past[1].own
     return History(
-        sources, shared or grows, meetings + 1, True, carries, own if name == "divide" else 1
+        sources, shared or repeats, meetings + 1, True, carries, own if name == "divide" else 1
     )
 
 
@@ -71,16 +89,17 @@ def step(
     parameters: Mapping[str, Any],
     history: History,
 ) -> Pair:
-    """Raises NoRuleError on an overflow or a NaN."""
-    values = [value for value, _ in pairs]
+    """Raises NoRuleError where the step overflows or makes a NaN."""
     try:
         with np.errstate(all="raise", under="ignore"):
+            values = [_in_float32(value) for value, _ in pairs]
             y = np.asarray(primitive.compute(*values, **parameters) if primitive else values[0])
     except FloatingPointError as error:
         raise NoRuleError(str(error)) from None
     if primitive and primitive.undefined and np.any(primitive.undefined(*values, **parameters)):
         raise NoRuleError("the standard leaves it open")
     y = y.astype(np.float32, copy=False)
+    pairs = [(x, None if i in history.ignored else pairs[i][1]) for i, x in enumerate(values)]
     noise: Data | None
     with np.errstate(all="ignore"):
         if primitive is None:
@@ -102,6 +121,10 @@ def step(
             elif isinstance(rounding, Rounded) and any(x is not None for _, x in pairs):
                 noise = _larger(noise, _scaled(y, history.own, 0))
     return y, noise if noise is None or noise.shape == y.shape else np.broadcast_to(noise, y.shape)
+
+
+def _in_float32(x: Data) -> Data:
+    return x.astype(np.float32, copy=False) if x.dtype.kind == "f" else x
 
 
 def _larger(noise: Data | None, own: Data) -> Data:
@@ -177,7 +200,10 @@ def _of_sum(
     else:
         squares = [np.square(x) if x.dtype.kind == "f" else x for x in values]
         if noisy and carries:
-            squares[noisy[0]] += np.square(pairs[noisy[0]][1]) / gain  # type: ignore[arg-type]
+            carried = np.square(cast(Data, pairs[noisy[0]][1])) / gain
+            if primitive.name in _PRODUCTS:
+                carried = np.minimum(carried, (MOST_CARRIED**2 - 1) * squares[noisy[0]])
+            squares[noisy[0]] += carried
         total = primitive.compute(*squares, **parameters)
     noise = np.asarray(total + np.square(y), np.float32)
     noise *= gain

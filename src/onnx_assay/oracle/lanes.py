@@ -65,7 +65,9 @@ class Noisy(Array):
     def representable(self) -> bool:
         """Whether each lane is exact in the declared type. They may differ by whole steps."""
         if self.from_representable and self.error is not None:
-            self.from_representable = not self.error.any()
+            # A value that is too small for a lane has an error that is too small for one as well.
+            is_held = not self.error.any() and (self.data[stored(self) == 0] == 0).all()
+            self.from_representable = bool(is_held)
         return self.from_representable
 
 

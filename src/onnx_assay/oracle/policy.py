@@ -1,8 +1,9 @@
-"""Every threshold, and every reason to clear a value.
+"""The thresholds, and the reasons to clear a value.
 
 An element's *score* is its distance from our value, less the user's `atol` and `rtol`, in standard
-deviations of the noise. An element that the standard or an overflow leaves open scores 0. A value
-is cleared by the first of the functions under "Reasons to clear" that holds, in their order here.
+deviations of the noise. An element that the standard or an overflow leaves open scores 0. The
+functions under "Reasons to clear" decide for a whole value. `judging` asks the first two, and
+`assessing` asks the others about a value that failed.
 """
 
 from collections.abc import Collection, Mapping
@@ -51,6 +52,9 @@ OUTLIERS = 1e-3  # The share of a tensor's elements that counts as a few.
 COARSEST = 0.25  # A pass at a coarser resolution says nothing.
 SCREEN_COARSEST = 1e-3  # Past this resolution a first-order estimate of noise is not trusted.
 SCREEN_SMALLEST = 2**14  # Elements. The lanes cost little where every tensor is smaller.
+# The screen's noise of a product, over its own rounding. The noise that the operands bring may
+# cancel later, so what the screen clears must pass the thorough stage even if all of that does.
+MOST_CARRIED = THOROUGH.threshold / SCREEN.threshold
 MAGNIFIED = 8.0  # The gain of a wide lane.
 PUSH = 6.0  # Standard deviations by which an operand is moved, to see whether it crosses a jump.
 EXPLODES = 0.5  # Noise in an exponent past which the result is far from linear in it.

@@ -1,5 +1,6 @@
 """How many standard deviations some elements of a tensor lie from what a subject gave."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,6 +127,11 @@ def _pooled(tensor: Array, places: Data, sigma: Data, stage: Stage, tolerance: T
     ratios = elements_of(tensor, needed, stage, tolerance).sigma[back.reshape(around.shape)] / sigma
     ratios = np.where(ratios < UNRELATED / tolerance.roundoff(tensor.dtype), ratios, 1)
     return np.asarray(sigma * np.maximum(1, np.sqrt(np.square(ratios).mean(axis=0))))
+
+
+def stride_over(size: int, least: int) -> int:
+    """For a sample. A stride that is prime to the size wanders over every axis."""
+    return next(step for step in range(least, least + size + 1) if math.gcd(step, size or 1) == 1)
 
 
 def resolution_of(found: Elements, dtype: DType, tolerance: Tolerance) -> float | None:

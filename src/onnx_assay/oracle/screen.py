@@ -25,11 +25,11 @@ from onnx_assay.oracle.findings import Judgement
 from onnx_assay.oracle.first_order import Pair, history_of
 from onnx_assay.oracle.lanes import Noisy
 from onnx_assay.oracle.policy import LANES, SCREEN
-from onnx_assay.oracle.scoring import Elements, resolution_of
+from onnx_assay.oracle.scoring import Elements, resolution_of, stride_over
 from onnx_assay.oracle.tolerance import Tolerance
 
 _DEEPEST = 32  # Steps that may wait to be computed, which bounds the recursion.
-_SAMPLED = 61  # A resolution is estimated from one element in this many. It is a prime.
+_SAMPLED = 61  # A resolution is estimated from about one element in this many.
 _FINEST = policy.THOROUGH.threshold * FLOAT32.roundoff
 _DECLINED = "the screen declines it"
 _Operand: TypeAlias = "Array | Estimate"
@@ -98,8 +98,7 @@ def _spared(primitive: Primitive | None, rank: int) -> list[Sequence[int]] | Non
 
 def _part(x: _Operand, block: Block, whole: Sequence[int], done: dict[int, Pair]) -> Pair:
     if isinstance(x, Array):
-        data = part(x.data, block, whole)
-        return data.astype(np.float32, copy=False) if x.dtype.is_float else data, None
+        return part(x.data, block, whole), None
     if x.known is None:
         return x.evaluate(block, done)
     value, noise = x.known
@@ -201,7 +200,7 @@ def screened(ours: Value, seen: Any, tolerance: Tolerance) -> Judgement | None:
         if not worst <= SCREEN.outlier_limit or ranges.beyond(ours.bounds, theirs, tolerance):
             raise NoRuleError(_DECLINED)
         failing = np.count_nonzero(scores > SCREEN.threshold) if worst > SCREEN.threshold else 0
-        stride = _SAMPLED if seen.size > _SAMPLED**2 else 1
+        stride = stride_over(value.size, _SAMPLED) if seen.size > _SAMPLED**2 else 1
         return worst, int(failing), value.flat[::stride], noise.flat[::stride]
 
     try:
@@ -211,7 +210,8 @@ def screened(ours: Value, seen: Any, tolerance: Tolerance) -> Judgement | None:
     exact, sigma = (np.concatenate(x, dtype=np.float64) for x in (values, noises))
     sample = Elements(exact, sigma * FLOAT32.roundoff, np.zeros(len(exact), bool), np.empty(0))
     resolution = resolution_of(sample, FLOAT32, tolerance)
-    is_fine = (resolution or 0) <= policy.SCREEN_COARSEST
+    # Zeros have no resolution, and may be all that float32 leaves of a value.
+    is_fine = resolution is not None and resolution <= policy.SCREEN_COARSEST
     if is_fine and policy.within_noise(SCREEN, max(worst), sum(failing), seen.size):
         return Judgement(max(worst), resolution)
     return None
