@@ -183,3 +183,16 @@ def test_a_double_too_large_for_a_float_is_left_to_the_lanes():
     judge = Judge(plan, feeds_of(plan, {"x": np.full((SIDE, SIDE), 1e300)}), Tolerance())
     assert judge.judge("y", np.full((SIDE, SIDE), np.inf, np.float32))[1].mismatch is None
     assert LANES in judge.walks
+
+
+def test_a_long_loop_is_left_to_the_lanes():
+    model = models.load("""g (float[n] x, int64 turns) => (float[n] y) {
+        y = Loop(turns, , x) <body = b (int64 i, bool c, float[n] s) => (bool d, float[n] t) {
+            d = Identity(c)  t = Cos(s)
+        }>
+    }""")
+    plan = plan_of(model)
+    for turns, is_taken in [(100, True), (2000, False)]:
+        inputs = {"x": np.ones(3, np.float32), "turns": np.array(turns)}
+        ours = Judge(plan, feeds_of(plan, inputs), Tolerance()).at(SCREEN).evaluate("y")
+        assert isinstance(ours, Estimate) == is_taken

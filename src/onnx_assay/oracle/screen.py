@@ -29,6 +29,7 @@ from onnx_assay.oracle.scoring import Elements, resolution_of, stride_over
 from onnx_assay.oracle.tolerance import Tolerance
 
 _DEEPEST = 32  # Steps that may wait to be computed, which bounds the recursion.
+_MOST_SOURCES = 1024  # Each step copies them, which would make a long loop quadratic.
 _SAMPLED = 61  # A resolution is estimated from about one element in this many.
 _FINEST = policy.THOROUGH.threshold * FLOAT32.roundoff
 _DECLINED = "the screen declines it"
@@ -143,6 +144,8 @@ class Screen(Reading):
             if isinstance(x, Estimate) and (not by_rows or x.is_reused or x.depth >= _DEEPEST):
                 x.force()
         y = Estimate(primitive, operands, parameters, shape)
+        if len(y.history.sources) > _MOST_SOURCES:
+            raise NoRuleError(_DECLINED)
         y.bounds = ranges.bounds_of(primitive, operands)
         if by_rows:
             y.uncut.update(axis - y.rank for axis in parameters.get("axes", ()))
