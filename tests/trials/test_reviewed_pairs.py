@@ -324,3 +324,30 @@ def test_a_bump_far_from_the_origin_is_not_harmless():
     bump = "d = Sub(x, c) s = ReduceSumSquare(d, k) n = Neg(s) e = Exp(n) "
     pair = "y = ReduceSum(x, k)", bump + "t = ReduceSum(x, k) y = Add(t, e)"
     assert differing(head, *pair, x=floats([50, -70])) in ("differs", "inconclusive")
+
+
+def test_a_rounding_before_a_normalisation_is_still_proved():
+    head = (
+        ROWS + f"<float c = {{255}}, float r = {{{1 / 255}}}, float k = {{0.5}}, float g = {{1}}>"
+    )
+    rest = " u = Sub(t, k) y = LayerNormalization(u, g)"
+    assert verdict(models(head, "t = Div(x, c)" + rest, "t = Mul(x, r)" + rest)) == "proved"
+
+
+def test_a_choice_between_a_result_and_its_operand_keeps_them_related():
+    after = "c = Greater(x, k) s = Softplus(x) y = Where(c, x, s)"
+    assert verdict(models(VECTOR + "<float k = {20}>", "y = Softplus(x)", after)) == "same"
+
+
+class WrongStride:
+    name, version = "strided", "1"
+
+    def run(self, model, inputs):
+        return {"y": inputs["x"][::501]}
+
+
+def test_a_runtime_is_tried_past_a_long_stride():
+    head = """(float[N] x) => (float[K] y)
+        <int64[1] z = {0}, int64[1] end = {9999999999}, int64[1] step = {500}>"""
+    (model,) = models(head, "y = Slice(x, z, end, z, step)")
+    assert assay.check(model, [WrongStride()], diagnose=False).results[0].verdict == "differs"

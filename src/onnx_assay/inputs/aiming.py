@@ -29,6 +29,7 @@ _TABLE_WORK = 2_000_000_000  # A table's end is worth less than a window.
 _SKETCHES = 4000  # Nodes up to which a model is sketched at many sizes.
 _MOST_TRIALS = 64
 _LONG_SIZES, _LONG_ANYWAY = (65, 257, 1025, 4097), 50_000_000  # And the work at which they end.
+_LONG_ANYWAY_ELEMENTS = 2**19
 _ALIKE = 1e-4  # Outputs that differ by more than this share are worth judging.
 
 
@@ -156,6 +157,8 @@ class Aim:
 
     def _long(self) -> Iterator[Trial]:
         """Each axis and then all of them, since not every way to use a size is a threshold."""
+        if any(step.is_random for plan in self._plans for step in plan.all_steps()):
+            return  # Each trial would be sampled, and draws do not depend on a size.
         axes = list(self._space.axes)
         for group in [*([axis] for axis in axes), *[axes] * (len(axes) > 1)]:
             work = self._starts[0][1][0].work
@@ -166,8 +169,10 @@ class Aim:
                 sizes = next(filter(self._resized, options), None)
                 if sizes is None or (found := self._resized(sizes)) is None:
                     break
-                if (work := found[1].work) <= 4 * _LONG_ANYWAY:
-                    yield from self._attempt(_Point(sizes), free=True, label="long inputs")
+                work = found[1].work
+                if work > 4 * _LONG_ANYWAY or found[1].largest > _LONG_ANYWAY_ELEMENTS:
+                    break
+                yield from self._attempt(_Point(sizes), free=True, label="long inputs")
 
     def _at_ties(self, inputs: Inputs, probes: Sequence[Probe]) -> Iterator[Trial]:
         """Moving all elements at once seldom changes which is the greatest."""

@@ -114,6 +114,10 @@ class Recorder:
     ) -> None:
         if name in _SLIDING:
             self._windows(operands, parameters)
+        elif name == "slice":
+            if (stride := abs(parameters["step"])) > _SHORT_WINDOW and stride < _TO_THE_END:
+                size = operands[0].data.shape[parameters["axis"]]
+                self._note(Kind.WINDOW, np.asarray(size - stride), 0, True)
         elif all(x.data.size for x in operands):
             of_sizes = all(x.settled for x in operands[name.startswith("take") :])
             for kind, a, b in self._pairs(name, operands, parameters):
@@ -219,7 +223,17 @@ _EDGES = {
 _NARROWING = ("convert", "narrow", "snap")
 _WATCHED = frozenset(
     {"less", "less_equal", "equal", "remainder", "divide", "maximum", "minimum", "take"}
-    | {"take_along", "bit_and", "bit_or", *_LEVELS, *_EDGES, *_NARROWING, *_ORDERING, *_SLIDING}
+    | {
+        "take_along",
+        "slice",
+        "bit_and",
+        "bit_or",
+        *_LEVELS,
+        *_EDGES,
+        *_NARROWING,
+        *_ORDERING,
+        *_SLIDING,
+    }
 )
 
 

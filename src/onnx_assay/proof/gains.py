@@ -55,8 +55,10 @@ def magnified(uses: Sequence[Use], sign: Callable[[Instruction], int]) -> Iterat
             gain = future.gain * (max(past.scale, 1) if future.bends else 1)
             if (past.cancels and gain >= _STEEP) or future.power > _HIGH_POWER:
                 yield use.result
-            if future.bends and _scales_freely(use):
-                future = future._replace(gain=math.inf)
+            if future.bends and use.primitive.name == "multiply" and _varying(use) == 2:
+                future = future._replace(gain=math.inf)  # Either factor may be of any size.
+        elif use.primitive.name in ("add", "subtract") and _varying(use) == 2:
+            future = future._replace(gain=min(future.gain, 1))  # One term has noise of its own.
         for index, operand in enumerate(use.operands):
             own, known = _before(use, index, future), futures.get(operand)
             futures[operand] = _Future._make(map(max, own, known)) if known else own
@@ -81,10 +83,8 @@ def _pasts(
     return pasts
 
 
-def _scales_freely(use: Use) -> bool:
-    """Whether it is a product of two values that vary, so that either may be of any size."""
-    varying = {x for x in use.operands if not x.is_constant}
-    return use.primitive.name == "multiply" and len(varying) == 2
+def _varying(use: Use) -> int:
+    return len({x for x in use.operands if not x.is_constant})
 
 
 def _is_noisy(use: Use) -> bool:

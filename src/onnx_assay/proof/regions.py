@@ -84,12 +84,12 @@ class _Side:
                 self.reads.setdefault(name, (read, source[0] if source else None))
 
     def give_way_to(self, other: "_Side") -> None:
-        """Where the other side only adds to this result, it is free, however hard to steer."""
+        """Where the other side reads nothing but this result, it is free, however hard to steer."""
         last = self._last
         if last is None or not self.steps or last.scope.plan is not self._trace.plan:
             return
         value = last.results[last.step.outputs.index(self._result)]
-        if any(read.value is value and not read.is_fixed for read, _ in other.reads.values()):
+        if {id(x.value) for x, _ in other.reads.values() if not x.is_fixed} == {id(value)}:
             assert value is not None
             self.steps.clear()
             self.reads = {self._result: (Read(last.scope.plan, self._result, value), None)}

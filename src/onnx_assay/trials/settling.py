@@ -43,6 +43,7 @@ _ADVICE = "Give inputs that lead there with --inputs, or state your domain with 
 _A_ROW = "a row of a table that has changed"
 _MOST_TRIED = 50  # Changes that are held against the input which shows a defect.
 _SEEDS = 32  # A threshold that so many draws miss may be missed by the trials too.
+_CHEAP = 2**14  # Elements in a trial on which a harmless change is looked at again.
 _SMALL = 64  # Elements of a constant that count in telling whether two changes are of one form.
 
 
@@ -96,15 +97,17 @@ class Settling:
         A search keeps the sizes that it starts from. With `thorough`, other sizes are tried too.
         """
         self._trials += trials
-        largest = max((x for x in trials if not x.harsh), key=_elements, default=None)
+        cheap = [x for x in trials if not x.harsh and _elements(x) <= _CHEAP]
+        largest = max(cheap, key=_elements, default=None)
         for trial in trials:
             shapes = tuple(getattr(x, "shape", None) for x in trial.inputs.values())
             again = self._alone if thorough and shapes not in self._shapes else ()
+            again = again if any(trial is x for x in cheap) else ()
             self._shapes.add(shapes)
             pending = [
                 index
                 for index in range(len(self._changes))
-                if index not in self._settled or (index in again and not trial.harsh)
+                if index not in self._settled or index in again
             ]
             if not pending:
                 continue
