@@ -1,9 +1,10 @@
-"""Decoders with seeded random weights, as the model builder of onnxruntime-genai writes them.
+"""Decoders as the model builder of onnxruntime-genai and Optimum write them.
 
 `python -m benchmarks.decoders [NAME...]` builds them into the cache of real models and prints their
-folders. Each holds `model.onnx` with its data, `genai_config.json` and a tokenizer of single bytes.
+folders. Those of `_CONFIGS` have seeded random weights and a tokenizer of single bytes.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -56,7 +57,23 @@ _CONFIGS = {
 _PRECISIONS = {"float32": "fp32", "int4": "int4"}
 _SPECIAL = {"pad": "<pad>", "bos": "<s>", "eos": "</s>"}
 TINY = tuple(f"{name}-{kind}" for name in ("llama", "gemma", "experts") for kind in _PRECISIONS)
-NAMES = (*TINY, "llama-1b-int4")
+_OPTIMUM = ("optimum-onnx==0.1.0", "optimum==2.1.0", "transformers==4.57.6")
+_OPTIMUM_NEEDS = (
+    "huggingface-hub==0.36.0",
+    "tokenizers==0.22.1",
+    "requests",
+    "urllib3",
+    "certifi",
+    "idna",
+    "charset-normalizer",
+)
+EXPORTED = {
+    "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
+    "t5-small": ("google-t5/t5-small", "text2text-generation-with-past"),
+    "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
+}
+_TRAINED = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
+NAMES = (*TINY, *EXPORTED, "smollm2-float32", "smollm2-int4", "llama-1b-int4")
 
 
 def build(name: str) -> Path:
@@ -66,36 +83,48 @@ def build(name: str) -> Path:
     folder = cache_folder() / "decoders" / name
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        family, precision = name.rsplit("-", 1)
         with tempfile.TemporaryDirectory(dir=folder.parent) as stage:
-            source, built = Path(stage, "source"), Path(stage, "built")
-            _save_checkpoint(family, source)
-            options = ["-i", source, "-o", built, "-c", Path(stage, "cache"), "-e", "cpu"]
-            command = [sys.executable, _builder(), *options, "-p", _PRECISIONS[precision]]
-            _run(command)
-            _move_whole(built, folder)
+            (_export if name in EXPORTED else _build)(name, Path(stage))
+            _move_whole(Path(stage, "built"), folder)
     return folder
 
 
-def _builder() -> Path:
-    """Its script, installed apart so that it changes nothing in this environment."""
-    folder = cache_folder() / "decoders" / _BUILDER.replace("==", "-")
+def _build(name: str, stage: Path) -> None:
+    family, precision = name.rsplit("-", 1)
+    if family in _TRAINED:
+        from huggingface_hub import snapshot_download
+
+        source = snapshot_download(_TRAINED[family], allow_patterns=["*.json", "model.safetensors"])
+    else:
+        _save_checkpoint(family, source := stage / "source")
+    script = _installed(_BUILDER) / "onnxruntime_genai" / "models" / "builder.py"
+    options = ["-i", source, "-o", stage / "built", "-c", stage / "cache", "-e", "cpu"]
+    _run([sys.executable, script, *options, "-p", _PRECISIONS[precision]])
+
+
+def _export(name: str, stage: Path) -> None:
+    source, task = EXPORTED[name]
+    # Its own comparison of the outputs would only take time.
+    call = f"main_export({source!r}, {str(stage / 'built')!r}, {task!r}, do_validation=False)"
+    script = f"from optimum.exporters.onnx import main_export; {call}"
+    _run([sys.executable, "-c", script], PYTHONPATH=str(_installed(*_OPTIMUM, *_OPTIMUM_NEEDS)))
+
+
+def _installed(*packages: str) -> Path:
+    """In a folder apart, so that they change nothing in this environment."""
+    folder = cache_folder() / "decoders" / packages[0].replace("==", "-")
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=folder.parent) as stage:
-            install = [
-                "install",
-                "--no-deps",
-                "--only-binary=:all:",
-                "--target",
-                Path(stage, "new"),
-            ]
-            _run([sys.executable, "-m", "pip", *install, _BUILDER])
+            options = "--no-deps", "--only-binary=:all:", "--target", Path(stage, "new")
+            _run([sys.executable, "-m", "pip", "install", *options, *packages])
             _move_whole(Path(stage, "new"), folder)
-    return folder / "onnxruntime_genai" / "models" / "builder.py"
+    return folder
 
 
-def _run(command: list) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def _run(command: list, **variables: str) -> None:
+    done = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
 
