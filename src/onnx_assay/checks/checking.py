@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, Unpack
 
 from onnx_assay import diagnosis, models
 from onnx_assay.checks.drift import refuse_threshold, with_drift
-from onnx_assay.checks.report import Report, Result
+from onnx_assay.checks.report import THE_MODEL, Report, Result
 from onnx_assay.checks.results import nodes_of, result_of, subject_result, with_diagnosis
 from onnx_assay.checks.settings import (
     Inputs,
@@ -19,7 +19,9 @@ from onnx_assay.checks.settings import (
 from onnx_assay.core.errors import AssayError, OptionError
 from onnx_assay.models import Source
 from onnx_assay.subjects import resolve
-from onnx_assay.trials import Examiner
+from onnx_assay.trials import Examiner, Outcome
+from onnx_assay.trials.consistency import self_consistency
+from onnx_assay.trials.outcome import Routine
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
@@ -76,6 +78,9 @@ def check(
                     results[-1] = subject_result(subject, outcome, found, model=loaded)
                     results[-1] = _with_reproducer(results[-1], found, repro)
             results[-1] = with_drift(results[-1], outcome, supply, min_snr, progress)
+        if supply.episodes is not None and supply.state:
+            progress_of(settings, str)("checking the decoder against itself")
+            results = _with_consistency(results, self_consistency(supply.episodes, tolerance))
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(results), *facts, interrupted=True)) from None
     return Report(tuple(results), *facts)
@@ -121,6 +126,18 @@ def compare(
     except KeyboardInterrupt:
         raise Interrupted(Report((result,), *facts, interrupted=True)) from None
     return Report((result,), *facts)
+
+
+def _with_consistency(results: list[Result], own: Outcome) -> list[Result]:
+    """Only a defect is a result of its own, so that a pass has one result for each subject."""
+    if own.is_defect:
+        return [*results, result_of(own, THE_MODEL, "", ())]
+    if own.verdict != "same":
+        return [_warned(result, Routine(own.message)) for result in results]
+    return [
+        replace(x, covered=f"{x.covered}; the decoder agrees with itself") if x.covered else x
+        for x in results
+    ]
 
 
 def _refuse_repro(repro: Folder, diagnose: bool) -> None:

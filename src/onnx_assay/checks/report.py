@@ -14,6 +14,8 @@ from onnx_assay.models import write_atomically
 
 FORMAT = 1
 """A field may be added within a format, if it has a default. Anything else needs a migration."""
+THE_MODEL = "the model itself"
+"""The subject of a result that blames the model, and no tool."""
 VERDICTS = ("proved", "same", "differs", "failed", "unsupported", "inconclusive")
 
 
@@ -97,6 +99,10 @@ class Result:
     changes: tuple[Change, ...] = ()
     covered: str | None = None
     """What the trials covered: the sizes on each dynamic axis, and which values were judged."""
+    step: int | None = None
+    """The call of an episode that shows the defect. The first is 0."""
+    state: str | None = None
+    """Which outputs were taken to feed which inputs, in words."""
 
     def __post_init__(self) -> None:
         if self.verdict not in VERDICTS:

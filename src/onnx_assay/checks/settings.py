@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypedDict
 from onnx_assay.core.dtypes import BFLOAT16, FLOAT16
 from onnx_assay.core.errors import InputError, OptionError
 from onnx_assay.inputs import Supply, Wishes
+from onnx_assay.inputs.prompts import tokens_of
 from onnx_assay.models import Model, read_inputs
 from onnx_assay.oracle import Tolerance
 
@@ -25,6 +26,11 @@ class Settings(TypedDict, total=False):
     values: Mapping[str, Any]
     trials: int | None
     seed: int
+    state: Mapping[str, str]
+    """From an output to the input that it feeds on the next call."""
+    steps: int | None
+    prompt: str | None
+    tokenizer: str | os.PathLike[str] | None
     rtol: float
     atol: float
     precision: str | None
@@ -45,6 +51,9 @@ def supply_of(model: Model, inputs: Inputs, settings: Settings) -> Supply:
     for each in given:
         if not isinstance(each, Mapping):
             raise InputError(f"inputs are a dict by name, and a {type(each).__name__} was given.")
+    prompt, tokenizer = settings.get("prompt"), settings.get("tokenizer")
+    if prompt is None and tokenizer is not None:
+        raise OptionError("--tokenizer is only used with --prompt.")
     wishes = Wishes(
         given,
         settings.get("shapes") or {},
@@ -53,6 +62,9 @@ def supply_of(model: Model, inputs: Inputs, settings: Settings) -> Supply:
         settings.get("values") or {},
         settings.get("trials"),
         settings.get("seed", 0),
+        settings.get("state") or {},
+        settings.get("steps"),
+        None if prompt is None else tokens_of(prompt, model, tokenizer),
     )
     return Supply(model, wishes)
 

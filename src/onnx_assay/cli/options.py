@@ -118,6 +118,14 @@ input_options = together(
     click.option("--seed", type=int, default=0, help="The same seed gives the same report."),
     limit_option,
 )
+episode_options = together(
+    _repeated(
+        "--state", "state", str, "OUTPUT=INPUT", "An output that is fed back on the next call."
+    ),
+    click.option("--steps", type=int, help="Calls of a model with state after its first."),
+    click.option("--prompt", metavar="TEXT", help="What a decoder starts from."),
+    click.option("--tokenizer", type=PATH, help="A tokenizer.json, if none lies beside the model."),
+)
 judging_options = together(
     click.option("--trials", type=int, help="How many inputs to generate."),
     click.option("--rtol", type=float, default=0.0, help="Added to the allowance for rounding."),

@@ -8,6 +8,7 @@ import click
 from onnx_assay.cli.options import (
     PATH,
     complete_subject,
+    episode_options,
     input_options,
     judging_options,
     report_options,
@@ -57,6 +58,7 @@ Examples:
     help="A runtime or a transform.  [default: ort]",
 )
 @input_options
+@episode_options
 @judging_options
 @timeout_option
 @drift_option
@@ -86,6 +88,7 @@ Examples:
 @click.argument("after", type=PATH)
 @click.option("--no-run", is_flag=True, help="Stop after the proof and the diff.")
 @input_options
+@episode_options
 @judging_options
 @drift_option
 @diagnosis_options
@@ -120,6 +123,7 @@ Examples:
 )
 @click.option("-o", "--output", required=True, type=PATH, metavar="OUT", help="The file to write.")
 @input_options
+@episode_options
 @judging_options
 @timeout_option
 @drift_option

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -138,6 +138,14 @@ class Search:
             draft = Draft(self._base.sizes | sizes, recipe, draw=len(_ROUND) + len(self._seen))
             if found := self._attempt(draft, keep=sizes):
                 yield self._trial(*found)
+
+    def chunks(self) -> Iterator[Inputs]:
+        """The first trial again and again, with new values in its float inputs."""
+        floats = [slot.name for slot in self._maker.free() if slot.dtype.is_float]
+        for draw in count(len(_ROUND)):
+            recipe = Recipe.STRUCTURED if draw // 4 % 2 else Recipe.RANDOM
+            made = self._maker.make(replace(self._base, recipe=recipe, draw=draw))
+            yield {**self.first.inputs, **{name: made[name] for name in floats}}
 
     def magnified(self) -> Iterator[Trial]:
         """Values at which a formula that is right in real numbers overflows, or cancels."""

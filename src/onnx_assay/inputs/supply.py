@@ -3,19 +3,22 @@
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, cycle, islice
 from typing import Any
 
 import numpy as np
 
-from onnx_assay.core.errors import AssayError, InputError, ModelError
+from onnx_assay.core.errors import AssayError, InputError, ModelError, OptionError
 from onnx_assay.inputs.aiming import Aim
 from onnx_assay.inputs.branches import unreached
+from onnx_assay.inputs.decoders import Decoder
+from onnx_assay.inputs.episodes import STREAM_STEPS, Episodes, OutputsOf, on_the_oracle, stream
 from onnx_assay.inputs.making import Maker
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Recipe
 from onnx_assay.inputs.roles import Flow
 from onnx_assay.inputs.searching import Search
+from onnx_assay.inputs.state import paired_state
 from onnx_assay.inputs.trial import Trial
 from onnx_assay.inputs.wishes import (
     Slot,
@@ -32,11 +35,37 @@ _PLAUSIBLE = 2**20  # A threshold at a larger size than this is not worth a warn
 _RANKS = (2, 4, 3, 1, 0)
 
 
+class _Kept:
+    """Trials that are made as they are asked for, and kept for the next subject."""
+
+    def __init__(self, source: Iterator[Trial]) -> None:
+        self._source = source
+        self.made: list[Trial] = []
+        self._refusal: AssayError | None = None
+
+    def __iter__(self) -> Iterator[Trial]:
+        for index in count():
+            if index == len(self.made):
+                self._fetch()
+            if index == len(self.made):
+                return
+            yield self.made[index]
+
+    def _fetch(self) -> None:
+        if self._refusal is None:
+            try:
+                self.made += islice(self._source, 1)
+            except AssayError as refusal:  # The generator is spent, and must not look finished.
+                self._refusal = refusal
+        if self._refusal is not None:
+            raise self._refusal
+
+
 class Supply:
-    """A model's trials. They are made as they are asked for, and kept for the next subject."""
+    """A model's trials."""
 
     def __init__(self, model: Model, wishes: Wishes = Wishes()) -> None:  # noqa: B008
-        self._model, self._wishes = model, wishes
+        self.model, self._wishes = model, wishes
         self._plan = plan_of(model)
         self._flow = Flow(self._plan)
         self._slots = {value.name: slot_of(value) for value in self._plan.graph.input}
@@ -48,32 +77,77 @@ class Supply:
         self._given = [values | conform_inputs(given, model) for given in wishes.given or [{}]]
         for given in self._given:
             pinned_sizes(wishes, given, self._slots)
+        self.state = paired_state(self._plan, wishes.state)
+        self.episodes = self._episodes()
+        """None unless the model is a decoder whose calls are ours to make."""
         self._reached: set[Plan] = set()
-        self._made: list[Trial] = []
-        self._source = self._trials()
+        self._singles, self._all = _Kept(self._single_calls()), _Kept(self._trials())
         self._search: Search | None = None
-        self._refusal: AssayError | None = None
 
     @property
     def is_given(self) -> bool:
-        return bool(self._wishes.given)
+        return bool(self._wishes.given) or self._wishes.prompt is not None
+
+    def _episodes(self) -> Episodes | None:
+        wishes, decoder = self._wishes, Decoder(self._plan, self.state, self._wishes)
+        if not self.state and (wishes.steps is not None or wishes.prompt is not None):
+            option = "--steps" if wishes.prompt is None else "--prompt"
+            if not (decoder.is_known and wishes.steps is None):
+                raise OptionError(
+                    f"{option} needs state, and none was found. Give --state OUTPUT=INPUT."
+                )
+        elif not self.state:
+            return None
+        is_ours = decoder.is_known and not decoder.is_set_by_user()
+        tokens = decoder.inputs["tokens"] if is_ours else None
+        takes_ids = tokens is not None and tokens.dtype.is_integer
+        if wishes.prompt is not None and not takes_ids:
+            raise OptionError(
+                "--prompt needs an input such as 'input_ids' that no other option sets."
+            )
+        if tokens is None or any(self.state.keys() & given for given in self._given):
+            return None
+        if not self.is_given:
+            return Episodes(decoder, wishes)
+        prompts = [
+            {tokens.name: wishes.prompt} | x if wishes.prompt is not None else x
+            for x in self._given
+        ]
+        if not takes_ids or not all(tokens.name in prompt for prompt in prompts):
+            return None
+        return Episodes(decoder, wishes if self.state else replace(wishes, steps=0), prompts)
+
+    def for_runtime(self, outputs_of: OutputsOf) -> Iterator[Trial]:
+        """Each step of an episode is fed from the runtime's own last state."""
+        is_first = True
+        for trial in self._calls(outputs_of):
+            is_first = False
+            yield trial
+        if is_first or (self.episodes is None and not self.is_given):
+            yield from self._singles
+
+    def _calls(self, outputs_of: OutputsOf) -> Iterator[Trial]:
+        steps, given = self._wishes.steps, self._wishes.given
+        if self.episodes is not None:
+            yield from self.episodes.calls(outputs_of)
+        elif self.state and not self.state.keys() & {*self._wishes.values, *self._given[0]}:
+            if given and (steps is not None or self._wishes.state):
+                whole = [self._start(self._lacking(x), x).first.inputs for x in self._given]
+                chunks = islice(cycle(whole), len(whole) if steps is None else steps + 1)
+            elif not given and not Decoder(self._plan, self.state, self._wishes).is_known:
+                last = STREAM_STEPS if steps is None else steps
+                chunks = islice(self._searching().chunks(), last + 1)
+            else:
+                return
+            yield from stream(self._plan, self.state, chunks, outputs_of)
+
+    def _searching(self) -> Search:
+        if self._search is None:
+            self._search = self._start(self._lacking(self._given[0]), self._given[0])
+        return self._search
 
     def __iter__(self) -> Iterator[Trial]:
-        for index in count():
-            if index == len(self._made):
-                self._fetch()
-            if index == len(self._made):
-                return
-            yield self._made[index]
-
-    def _fetch(self) -> None:
-        if self._refusal is None:
-            try:
-                self._made += islice(self._source, 1)
-            except AssayError as refusal:  # The generator is spent, and must not look finished.
-                self._refusal = refusal
-        if self._refusal is not None:
-            raise self._refusal
+        return iter(self._all)
 
     def aimed(self, sizes: Sequence[Mapping[tuple[str, int], int]]) -> Iterator[Trial]:
         """Trials with these sizes, by input and axis, as far as the model and the user allow."""
@@ -141,10 +215,10 @@ class Supply:
 
     def unrestricted(self) -> "Supply | None":
         """The trials with no input options, if any was given."""
-        plain = Wishes(seed=self._wishes.seed, trials=self._wishes.trials)
+        plain = Wishes(seed=self._wishes.seed, trials=self._wishes.trials, state=self._wishes.state)
         wishes = self._wishes
-        options = wishes.given, wishes.shapes, wishes.dims, wishes.ranges, wishes.values
-        return Supply(self._model, plain) if any(options) else None
+        options = self.is_given, wishes.shapes, wishes.dims, wishes.ranges, wishes.values
+        return Supply(self.model, plain) if any(options) else None
 
     def emptied(self) -> Iterator[Trial]:
         """For each dynamic size that the model accepts as 0, a trial with that."""
@@ -158,7 +232,7 @@ class Supply:
         """A trial that gives other values to those float inputs that have a default."""
         plan, search = self._plan, self._generating()
         # Before IR version 4, every weight had to be listed as an input.
-        if search is not None and self._model.proto.ir_version >= 4:
+        if search is not None and self.model.proto.ir_version >= 4:
             defaults = [name for name in plan.inputs if name in plan.initializers and name in names]
             arrays = {name: plan.initializer(name) for name in defaults}
             others = {
@@ -173,13 +247,15 @@ class Supply:
     def _generating(self) -> Search | None:
         if self.is_given:
             return None
-        next(iter(self), None)
+        with suppress(*[InputError] * bool(self.episodes)):
+            next(iter(self._singles), None)
         return self._search
 
     def unreached(self) -> list[str]:
         """The subgraphs that none of the trials so far has run, and the sizes that none had."""
         search = self._search
         reached = self._reached | (search.reached if search else set())
+        reached |= self.episodes.reached if self.episodes else set()
         found = [f"the {name} of {step.label}" for step, name in unreached(self._plan, reached)]
         misses = {miss: x for x, miss in reversed(search.misses.items())} if search else {}
         found += [
@@ -187,9 +263,20 @@ class Supply:
             for miss, x in reversed(misses.items())
             if miss.size <= _PLAUSIBLE
         ]
-        return found if self._made else []
+        found += self.episodes.missed if self.episodes else ()
+        return found if self._singles.made or (self.episodes and self.episodes.reached) else []
 
     def _trials(self) -> Iterator[Trial]:
+        """Episodes come first, since real use is like them. The oracle carries their state."""
+        has_calls = False
+        for trial in self._calls(on_the_oracle(self._plan)):
+            has_calls = True
+            yield trial
+        if not (has_calls and self.is_given):
+            with suppress(*[InputError] * has_calls):
+                yield from self._singles
+
+    def _single_calls(self) -> Iterator[Trial]:
         for number, given in enumerate(self._given, 1):
             label = "the given inputs" if len(self._given) == 1 else f"given inputs {number}"
             slots = self._lacking(given)
@@ -197,7 +284,9 @@ class Supply:
                 self._note(self._accepted(given, label))
                 yield Trial(given, label if given else "no inputs")
                 continue
-            search = self._search = self._start(slots, given)
+            search = self._search = (
+                self._start(slots, given) if self.is_given else self._searching()
+            )
             if self._wishes.given:
                 label = f"{label} and {search.first.label}"
                 self._reached |= search.reached
@@ -216,7 +305,7 @@ class Supply:
             return None
         found = probe(self._plan, given)
         if isinstance(found.error, NodeError):
-            raise InputError(f"{self._model.label} does not accept {label}: {found.error}")
+            raise InputError(f"{self.model.label} does not accept {label}: {found.error}")
         if found.error:
             raise found.error
         return found
@@ -247,4 +336,4 @@ class Supply:
                 return Search(maker, pinned_sizes(self._wishes, given, self._slots))
             except (InputError, ModelError) as failure:
                 failures.append(failure)
-        raise type(failures[0])(f"{self._model.label}: {failures[0]}")
+        raise type(failures[0])(f"{self.model.label}: {failures[0]}")

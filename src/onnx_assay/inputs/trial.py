@@ -19,6 +19,8 @@ class Trial:
     label: str = "the given inputs"
     harsh: bool = False
     """Its values were made far larger than real ones are likely to be."""
+    step: int | None = None
+    """Its place in an episode, counted from 0."""
     sizes: Mapping[str, int | None] = field(default_factory=dict, compare=False, repr=False)
     """As in `Probe`, if the trial was probed."""
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
-from onnx_assay.core.dtypes import STRING, DType
+from onnx_assay.core.dtypes import STRING, Data, DType
 from onnx_assay.core.errors import OptionError
 from onnx_assay.core.sizes import shape_text
 from onnx_assay.models import Model, conform_inputs, element_type
@@ -15,6 +15,7 @@ from onnx_assay.models import Model, conform_inputs, element_type
 Axis: TypeAlias = str | tuple[str, int]
 """A dynamic size: its name, or the input and position of one that has none."""
 Sizes: TypeAlias = dict[Axis, int]
+_MOST_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Wishes:
     """A whole value, or one element to fill it with."""
     trials: int | None = None
     seed: int = 0
+    state: Mapping[str, str] = field(default_factory=dict)
+    """From an output to the input that it feeds on the next call."""
+    steps: int | None = None
+    """The calls of an episode after its first."""
+    prompt: Data | None = None
+    """As tokens."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +104,8 @@ def check_wishes(wishes: Wishes, slots: Mapping[str, Slot]) -> None:
             )
     if wishes.trials is not None and wishes.trials < 1:
         raise OptionError(f"--trials must be at least 1, and {wishes.trials} was given.")
+    if wishes.steps is not None and not 0 <= wishes.steps <= _MOST_STEPS:
+        raise OptionError(f"--steps must be from 0 to {_MOST_STEPS}, and {wishes.steps} was given.")
     if wishes.seed < 0:
         raise OptionError(f"--seed cannot be negative, and {wishes.seed} was given.")
 

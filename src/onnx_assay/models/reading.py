@@ -26,6 +26,7 @@ Source: TypeAlias = Union[str, os.PathLike[str], ModelProto, Model, "onnx_ir.Mod
 # What text with no header means. Every subject that we know reads these versions.
 _ASSUMED_OPSETS = {"": 23, "ai.onnx.ml": 3}
 
+_USUAL_FILES = "model.onnx", "decoder_model_merged.onnx", "decoder_with_past_model.onnx"
 _EXPORT = "Export it to ONNX first, for example with torch.onnx.export."
 _OTHER_FILES = (
     (rb"version https://git-lfs", "a Git LFS pointer. Fetch the model with `git lfs pull`."),
@@ -69,9 +70,7 @@ def file_format(path: Path) -> str:
 def _read_file(path: Path) -> Model:
     try:
         if path.is_dir():
-            inside = sorted(path.glob("*.onnx*"))
-            hint = f", for example {inside[0]}" if inside else ""
-            raise ModelError(f"{path} is a folder. Give the model's file{hint}.")
+            return _read_file(_file_in(path))
         with path.open("rb") as file:
             _refuse_other_file(path, file.peek(64)[:64])
             if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
@@ -84,6 +83,19 @@ def _read_file(path: Path) -> Model:
     # A pipe cannot be read twice.
     reusable = form == "protobuf" and path.is_file()
     return Model(proto, absolute.parent, absolute if reusable else None, str(path))
+
+
+def _file_in(folder: Path) -> Path:
+    """In a folder that Optimum or onnxruntime-genai wrote, this is the decoder if there is one."""
+    for inner in (folder, folder / "onnx"):
+        for name in _USUAL_FILES:
+            if (inner / name).is_file():
+                return inner / name
+    inside = sorted(folder.glob("*.onnx"))
+    if len(inside) == 1:
+        return inside[0]
+    hint = f", for example {inside[0]}" if inside else ""
+    raise ModelError(f"{folder} is a folder. Give the model's file{hint}.")
 
 
 def _refuse_other_file(path: Path, start: bytes) -> None:

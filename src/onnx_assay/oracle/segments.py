@@ -5,7 +5,7 @@ nodes between it and the nearest anchors.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -75,6 +75,15 @@ class Segments(TolerantWalk):
     def forget(self, name: str) -> None:
         self._scope.values.pop(name, None)
 
+    def apply(
+        self, step: Step, arguments: Sequence[Value | None], scope: Scope
+    ) -> Sequence[Value | None]:
+        results = super().apply(step, arguments, scope)
+        for name, result in zip(step.outputs, results, strict=False):
+            if isinstance(result, Estimate):
+                result.is_reused = scope.plan.readers[name] > 1
+        return results
+
     def _is_anchored(self, name: str) -> bool:
         return name in self._anchors and not self._anchors[name].partial
 
@@ -100,8 +109,6 @@ class Segments(TolerantWalk):
         for name, result in zip(step.outputs, self.apply(step, arguments, scope), strict=False):
             if name and result is not None and not self._is_anchored(name):
                 scope.values[name] = result
-                if isinstance(result, Estimate):
-                    result.is_reused = self._readers[name] > 1
         if isinstance(reading, NoisyReading):
             self._pass_on_doubts(step, reading)
         for name in step.reads:

@@ -3,9 +3,10 @@
 import math
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx_assay.checks import Coverage, Node, Report, Result
+from onnx_assay.checks.report import THE_MODEL
 from onnx_assay.render.drift import drift_rows
 
 MARKS = {"good": "✓", "bad": "✗", "unknown": "?"}
@@ -54,6 +55,9 @@ def headline(report: Report) -> str:
         return _campaign_headline(report.coverage, len(results))
     if not results:
         return "Nothing was judged"
+    if results[-1].subject == THE_MODEL:
+        rest = headline(replace(report, results=results[:-1]))
+        return f"The decoder disagrees with itself. {rest}"
     defects = sum(result.is_defect for result in results)
     unknown = sum(tone(result) == "unknown" for result in results)
     if len(results) == 1 and results[0].drift and (said := _drift_headline(results[0])):
@@ -128,6 +132,8 @@ def interruption(report: Report) -> str:
 
 
 def advice(result: Result, command: str) -> str | None:
+    if result.subject == THE_MODEL:
+        return "Export it again, and look at how it takes its positions, its mask and its cache."
     if result.verdict == "unsupported":
         return "Try another subject, or convert the model to an opset that this one takes."
     if result.drift and result.drift.advice and not result.ok:
@@ -183,6 +189,7 @@ def _rows(result: Result) -> Iterator[Row]:
         start = f"{first.name}{first.place} is {first.seen} and should be {first.expected}"
         yield Row("starts at", [start])
     yield Row("node" + "s" * (len(result.nodes) > 1), list(map(_node, result.nodes)), "code")
+    yield Row("state", [result.state or ""])
     yield Row("covered", [result.covered or ""])
     yield Row("changed", changes(result))
     if result.passes:

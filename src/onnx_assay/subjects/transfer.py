@@ -13,7 +13,7 @@ from onnx_assay.models.tensors import is_external, locate, location_of
 from onnx_assay.subjects.scratch import scratch
 from onnx_assay.subjects.worker import wire
 
-# A worker keeps no other session beside that of a model with more bytes than this.
+# A worker keeps only one other session beside that of a model with more bytes than this.
 _LARGE = 2**28
 
 

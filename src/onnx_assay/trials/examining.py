@@ -1,11 +1,13 @@
 """Trying any kind of subject on one model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any, cast
 
 from onnx_assay.core.errors import InputError, ModelError
 from onnx_assay.inputs import Supply, Trial, fitted
+from onnx_assay.inputs.state import state_text
 from onnx_assay.models import Model
 from onnx_assay.operators import NodeError, plan_of
 from onnx_assay.oracle import Oracle, Tolerance
@@ -74,6 +76,8 @@ class Examiner:
 
     def _oracle(self, trial: Trial, tolerance: Tolerance) -> Oracle:
         self._progress(trial.label)
+        if trial.step is not None:  # Its state is one subject's, and may be large.
+            return Oracle(plan_of(self._model), trial.inputs, tolerance)
         key = id(trial), tolerance
         if key not in self._oracles:
             self._oracles[key] = trial, Oracle(plan_of(self._model), trial.inputs, tolerance)
@@ -86,8 +90,20 @@ class Examiner:
             oracle = self._oracle(trial, self._tolerance)
             return run_trial(self._model, oracle, runtime, draws, trial, inside=self._inside)
 
-        plan = plan_of(self._model)
-        return weigh(plan, self._trials, with_either_answer(plan, attempt))
+        plan, trials = plan_of(self._model), self._trials
+        judged, last = with_either_answer(plan, attempt), list[Seen | Outcome]()
+
+        def remembered(trial: Trial) -> Seen | Outcome:
+            last[:] = [judged(trial)]
+            return last[0]
+
+        def outputs_of(_: Trial) -> Mapping[str, Any] | None:
+            return last[0].outputs if isinstance(last[0], Seen) else None
+
+        is_ours = isinstance(trials, Supply) and trials.model is self._model
+        return weigh(
+            plan, cast(Supply, trials).for_runtime(outputs_of) if is_ours else trials, remembered
+        )
 
     def _apply(self, transform: TransformHandle) -> Outcome:
         try:
@@ -142,6 +158,8 @@ class Examiner:
             missed = self._trials.unreached()
             more = f", and {len(missed) - 3} more" if len(missed) > 3 else ""
             warnings += [f"no input reached {', '.join(missed[:3])}{more}"] * bool(missed)
+        state = self._trials.state if isinstance(self._trials, Supply) else {}
+        outcome = replace(outcome, state=state_text(state))
         return replace(outcome, model=self._model, warnings=tuple(dict.fromkeys(warnings)))
 
     @contextmanager

@@ -59,6 +59,8 @@ class Outcome:
     changes: tuple[Settled, ...] = ()
     covered: str = ""
     """Of a pass: the sizes that were tried, and which values were judged."""
+    state: str = ""
+    """Which outputs were taken to feed which inputs, in words."""
 
     @property
     def has_unreached_change(self) -> bool:

@@ -88,7 +88,7 @@ class Service:
             return _deliver(self._load(request)(request["inputs"]), request)
         session = self._sessions.pop(request["session"], None)
         if session is None:
-            kept = 0 if request["model"]["large"] else _SESSIONS_KEPT - 1
+            kept = 1 if request["model"]["large"] else _SESSIONS_KEPT - 1
             while len(self._sessions) > kept:
                 del self._sessions[next(iter(self._sessions))]
             session = self._load(request)
