@@ -113,6 +113,12 @@ class Decoder:
         """The caches that start empty, each with the axis on which it grows."""
         return self._layout.growing
 
+    @property
+    def takes_padding(self) -> bool:
+        """Attention that counts tokens takes no padding into a windowed buffer."""
+        has_buffers = len(self.growing) < len(self._token_axes)
+        return "mask" in self.inputs and not (self.counts_tokens and has_buffers)
+
     def _batch_axis(self, slot: Slot) -> int | None:
         if isinstance((self.inputs["tokens"].dims or ())[0], int):
             return None

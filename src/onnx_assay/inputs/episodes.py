@@ -99,7 +99,7 @@ class Episodes:
         if fixed is None:
             yield self.drawn("a prompt of one token", (1, *later[:1]))
             yield self.drawn("a prompt in chunks", (3, 4, *later[:1]))
-        if "mask" in decoder.inputs and batch != 1 and prompt > 2:
+        if decoder.takes_padding and batch != 1 and prompt > 2:
             side, rows = "right" if decoder.counts_tokens else "left", batch or 3
             padded = self.drawn(f"a batch padded on the {side}", (prompt, *later), rows=rows)
             yield replace(padded, padding=(0, 2, prompt - 1)[:rows])

@@ -65,8 +65,10 @@ class Oracle:
             and name not in judge.at(THOROUGH).doubts
         }
 
-    def _judge(self, plan: Plan, stages: Sequence[Stage] = STAGES) -> Judge:
-        return Judge(plan, feeds_of(self.plan, self.inputs), self.tolerance, stages)
+    def _judge(
+        self, plan: Plan, stages: Sequence[Stage] = STAGES, described: set[str] | None = None
+    ) -> Judge:
+        return Judge(plan, feeds_of(self.plan, self.inputs), self.tolerance, stages, described)
 
     def _keep(self, judge: Judge) -> None:
         if all(reading.repeatable for reading in _noisy_readings(judge)):
@@ -114,7 +116,9 @@ class Oracle:
         self, faults: list[str], shown: Mapping[str, Any], given: Mapping[str, DType | None]
     ) -> Judge:
         for stage in (LANES, THOROUGH):
-            judge = self._judge(self.plan.cone(self.plan.outputs, given), [stage])
+            judge = self._judge(
+                self.plan.cone(self.plan.outputs, given), [stage], {*faults, *self.plan.outputs}
+            )
             with suppress(NodeError, LimitError):
                 judge.follow(shown, given, takes_failed=False)
             later = (judge.judgements.get(name, Judgement()) for name in faults[1:])

@@ -12,7 +12,7 @@ from onnx_assay.core.sizes import shape_text
 from onnx_assay.core.tensor import Array, Maybe, Table, TensorList, Value
 from onnx_assay.oracle.findings import Judgement, Mismatch
 from onnx_assay.oracle.lanes import Noisy, finite_part, stored
-from onnx_assay.oracle.policy import Stage, within_noise
+from onnx_assay.oracle.policy import MARGINAL, Stage, within_noise
 from onnx_assay.oracle.ranges import out_of_range
 from onnx_assay.oracle.scoring import (
     Elements,
@@ -33,14 +33,17 @@ class _Misfit(Exception):
         self.mismatch = Mismatch(symptom, place, str(seen), str(expected))
 
 
-def compare(value: Value, seen: Any, stage: Stage, tolerance: Tolerance) -> Judgement:
+def compare(
+    value: Value, seen: Any, stage: Stage, tolerance: Tolerance, *, in_full: bool = True
+) -> Judgement:
+    """Without `in_full`, a tensor whose sample is far off is described by that sample alone."""
     seen = tolerance.as_declared(seen, value)
     try:
         pairs = list(_tensors(value, seen, ""))
     except _Misfit as misfit:
         return Judgement(math.inf, mismatch=misfit.mismatch)
     with np.errstate(all="ignore"):
-        parts = [_within_range(*pair, stage, tolerance) for pair in pairs]
+        parts = [_within_range(*pair, stage, tolerance, in_full) for pair in pairs]
     if len(parts) == 1:
         return parts[0]
     resolutions = [part.resolution for part in parts if part.resolution is not None]
@@ -96,10 +99,10 @@ def _kind(seen: Any) -> str:
 
 
 def _within_range(
-    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance
+    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance, in_full: bool
 ) -> Judgement:
     """An element that noise would excuse is still wrong outside its function's range."""
-    found = _compare_tensor(tensor, seen, place, stage, tolerance)
+    found = _compare_tensor(tensor, seen, place, stage, tolerance, in_full)
     outside = out_of_range(tensor, seen, tolerance)
     if outside is None:
         return found
@@ -110,7 +113,7 @@ def _within_range(
 
 
 def _compare_tensor(
-    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance
+    tensor: Array, seen: Data, place: str, stage: Stage, tolerance: Tolerance, in_full: bool
 ) -> Judgement:
     if isinstance(tensor, Noisy) and tensor.unordered is not None:
         tensor, seen = _sorted(tensor, tensor.unordered), np.sort(seen, tensor.unordered)
@@ -123,6 +126,8 @@ def _compare_tensor(
     score, found = scores(tensor, seen, sample, stage, tolerance)
     if stride == 1:
         blocks = [(suspects, score[suspects], found.open[suspects])]
+    elif not in_full and score.max() > MARGINAL:
+        blocks = [(sample, score, np.zeros(0, bool))]
     else:
         blocks = []
         for start in range(0, len(suspects), _BLOCK):

@@ -28,7 +28,10 @@ class Judge:
         feeds: Mapping[str, Value],
         tolerance: Tolerance,
         stages: Sequence[Stage] = STAGES,
+        described: Container[str] | None = None,
     ) -> None:
+        """Only of the `described` values, if any are named, must the worst element be found."""
+        self._described = described
         self._plan, self._feeds, self._tolerance, self._stages = plan, feeds, tolerance, stages
         self._anchors: dict[str, Anchor] = {}
         self.walks: dict[Stage, Segments] = {}
@@ -59,7 +62,9 @@ class Judge:
             walk = self.at(stage)
             if (value := walk.evaluate(name)) is UNKNOWN:
                 break
-            ours, found = value if ours is None else ours, compare(value, seen, stage, tolerance)
+            in_full = stage is not LANES if self._described is None else name in self._described
+            found = compare(value, seen, stage, tolerance, in_full=in_full)
+            ours = value if ours is None else ours
             if policy.left_to_sampling(found, name in walk.random):
                 found = Judgement(resolution=math.inf)
             found = replace(found, doubt=walk.doubts.get(name))
@@ -116,7 +121,7 @@ class Judge:
         for name in failed:
             value = self.at(stage).evaluate(result)
             if value is not UNKNOWN and policy.is_fine_pass(
-                compare(value, shown[name], LANES, tolerance)
+                compare(value, shown[name], LANES, tolerance, in_full=False)
             ):
                 self.renamed.add(name)
 

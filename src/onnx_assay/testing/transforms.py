@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from onnx_assay.checks import Report, Result
 from onnx_assay.checks.results import result_of
@@ -35,7 +35,7 @@ def assert_equivalent(
     return conclude([replace(result, subject="the second model")], allow, case.seed)
 
 
-def assert_transform(
+def assert_transform(  # type: ignore[misc]  # Its own `steps` hides the setting of that name.
     model: Written,
     transform: Any,
     before: GraphCheck = None,
@@ -71,7 +71,7 @@ def assert_transform(
         )
     results: list[Result] = []
     notes, cause = [], None
-    for case in cases_of(model, inputs, settings, opset):
+    for case in cases_of(model, inputs, cast(Settings, settings), opset):
         run = _Run(case, case.model, broken(before, "the graph before", case.model, case.model))
         if not run.results and run.transform(pipeline, steps) and run.execute(pipeline):
             run.results += broken(after, "the graph after", run.model, case.model)

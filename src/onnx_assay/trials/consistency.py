@@ -61,7 +61,7 @@ def _scripts(episodes: Episodes) -> Iterator[Episode]:
     decoder = episodes.decoder
     yield episodes.drawn("tokens one by one", (2, *[1] * (_TOKENS - 2)))
     # With no positions to give, padding on the left would rightly move each token.
-    can_pad = "mask" in decoder.inputs and ("positions" in decoder.inputs or decoder.counts_tokens)
+    can_pad = decoder.takes_padding and ("positions" in decoder.inputs or decoder.counts_tokens)
     if can_pad and decoder.fixed_size(0) is None:
         padded = episodes.drawn("tokens beside padding", (_TOKENS, 1), rows=2)
         yield replace(padded, padding=(0, _PADDING))

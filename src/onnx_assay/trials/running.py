@@ -68,6 +68,15 @@ def _assessed(
         found = oracle.assess(outputs, shown, kind) if isinstance(shown, Stream) else None
         if shown is not None and identical(outputs, shown):
             return Seen(found or oracle.assess(outputs, shown, kind)), shown
+        if (
+            shown is not None
+            and not draws
+            and any(identical(x, shown[n]) for n, x in outputs.items())
+        ):
+            # Where the standard leaves elements open, a kernel may give whatever its memory held.
+            found = found or oracle.assess(outputs, shown, kind)
+            if found.left_open and not found.first and not found.undecided:
+                return Seen(found), shown
     except (SubjectFailure, SubjectUnsupported):
         shown = None
     if shown is not None and draws:
