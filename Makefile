@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 export ORT_DISABLE_TELEMETRY := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint function-bodies exports installs
+.PHONY: demo test lint function-bodies exports decoders cost installs
 
 demo: .venv/installed-base
 	$(BIN)/python examples/demo.py
@@ -27,6 +27,15 @@ function-bodies: .venv/installed-base
 exports: .venv/installed-benchmarks
 	$(INSTALL) torch==2.13.0 transformers==5.27.1
 	$(BIN)/python -m benchmarks.exports
+
+# Builds decoders with onnxruntime-genai and Optimum, and checks them in episodes.
+decoders: .venv/installed-benchmarks
+	$(INSTALL) torch==2.13.0 transformers==5.27.1
+	$(BIN)/python -m benchmarks.episodes $(PARTS)
+
+cost: .venv/installed-benchmarks
+	$(INSTALL) torch==2.13.0 transformers==5.27.1
+	$(BIN)/python -m benchmarks.cost $(PARTS)
 
 # Try another Python with `make installs PYTHON=python3.14 PARTS=wheel`.
 installs:

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from onnx_assay import diagnosis, models
 from onnx_assay.checks.checking import Interrupted
-from onnx_assay.checks.drift import refuse_threshold, with_drift
+from onnx_assay.checks.drift import Gates, with_drift
 from onnx_assay.checks.report import Report, Result
 from onnx_assay.checks.results import subject_result
 from onnx_assay.checks.settings import (
@@ -36,6 +36,8 @@ def apply(
     *,
     timeout: float = 600,
     min_snr: float | None = None,
+    min_top1: float | None = None,
+    max_kl: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Write the transform's result to `output` if it is proved, or seen, to mean the same.
@@ -45,7 +47,7 @@ def apply(
     nothing was written.
     """
     refuse_unknown(settings)
-    refuse_threshold(min_snr)
+    gates = Gates(min_snr, min_top1, max_kl)
     tolerance = tolerance_of(settings)
     asked = subject = resolve(transform, timeout=timeout)
     if not isinstance(last := _links(subject)[-1], TransformHandle):
@@ -73,7 +75,7 @@ def apply(
             subject = _without(subject, outcome, result.passes)
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(cured), *facts, interrupted=True)) from None
-    result = with_drift(subject_result(subject, outcome), outcome, supply, min_snr, progress)
+    result = with_drift(subject_result(subject, outcome), outcome, supply, gates, progress)
     if not result.ok or outcome.result is None:
         return Report((_refused(result, "the result could not be verified", cured),), *facts)
     models.save(outcome.result, output)

@@ -1,11 +1,12 @@
 """Checking a model on subjects, and comparing two models."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
 
 from onnx_assay import diagnosis, models
-from onnx_assay.checks.drift import refuse_threshold, with_drift
+from onnx_assay.checks.drift import Gates, with_drift
 from onnx_assay.checks.report import THE_MODEL, Report, Result
 from onnx_assay.checks.results import nodes_of, result_of, subject_result, with_diagnosis
 from onnx_assay.checks.settings import (
@@ -18,6 +19,7 @@ from onnx_assay.checks.settings import (
 )
 from onnx_assay.core.errors import AssayError, OptionError
 from onnx_assay.models import Source
+from onnx_assay.models.renaming import renamed_like
 from onnx_assay.subjects import resolve
 from onnx_assay.trials import Examiner, Outcome
 from onnx_assay.trials.consistency import self_consistency
@@ -42,6 +44,8 @@ def check(
     repro: Folder = None,
     timeout: float = 600,
     min_snr: float | None = None,
+    min_top1: float | None = None,
+    max_kl: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Say for each subject whether it keeps the model's meaning.
@@ -52,7 +56,7 @@ def check(
     """
     refuse_unknown(settings)
     _refuse_repro(repro, diagnose)
-    refuse_threshold(min_snr)
+    gates = Gates(min_snr, min_top1, max_kl)
     tolerance = tolerance_of(settings)
     named = list(on) if isinstance(on, list | tuple) else [on]
     if not named:
@@ -77,7 +81,7 @@ def check(
                 else:
                     results[-1] = subject_result(subject, outcome, found, model=loaded)
                     results[-1] = _with_reproducer(results[-1], found, repro)
-            results[-1] = with_drift(results[-1], outcome, supply, min_snr, progress)
+            results[-1] = with_drift(results[-1], outcome, supply, gates, progress)
         if supply.episodes is not None and supply.state:
             progress_of(settings, str)("checking the decoder against itself")
             results = _with_consistency(results, self_consistency(supply.episodes, tolerance))
@@ -92,24 +96,29 @@ def compare(
     inputs: Inputs = None,
     *,
     run: bool = True,
+    map: Mapping[str, str] | None = None,
     diagnose: bool = True,
     repro: Folder = None,
     min_snr: float | None = None,
+    min_top1: float | None = None,
+    max_kl: float | None = None,
     **settings: Unpack[Settings],
 ) -> Report:
     """Say whether two models mean the same: by proof, or else by running both on the oracle.
 
-    Without `run` it stops after the proof and the diff. An invalid `after` is a verdict. The
-    nodes of a defect are those of `after`. Where `after` was made less precise on purpose, its
-    drift is measured, and `min_snr` says in dB how little signal to noise is too little.
+    Without `run` it stops after the proof and the diff. An invalid `after` is a verdict. The nodes
+    of a defect are those of `after`. Where `after` was made less precise on purpose, its drift is
+    measured, and `min_snr` says in dB how little signal to noise is too little. For logits,
+    `min_top1` and `max_kl` do. `map` pairs an input or output of `before` with one of `after`.
     """
     refuse_unknown(settings)
     _refuse_repro(repro, diagnose)
-    refuse_threshold(min_snr)
+    gates = Gates(min_snr, min_top1, max_kl)
     tolerance = tolerance_of(settings)
     first, second = models.load(before), models.read(after)
     if second.label == first.label == models.Model.label:
         second = replace(second, label="the second model")
+    second = renamed_like(second, first, map) if map else second
     supply = supply_of(first, inputs, settings)
     progress = progress_of(settings, str)
     examiner = Examiner(first, supply, tolerance, progress=progress)
@@ -117,12 +126,13 @@ def compare(
     result = result_of(outcome, second.label, "", nodes_of(outcome.result_nodes, outcome.result))
     facts = "compare", (first.label, second.label), settings.get("seed", 0)
     try:
-        if diagnose and outcome.is_defect:
+        # Decoders with different layouts share no nodes that could be cut out.
+        if diagnose and outcome.is_defect and (outcome.proof or outcome.trial is None):
             found = diagnosis.diagnose_pair(outcome, tolerance, trials=supply)
             result = with_diagnosis(result, found)
             result = _with_reproducer(result, found, repro)
         if run:
-            result = with_drift(result, outcome, supply, min_snr, progress, in_result=True)
+            result = with_drift(result, outcome, supply, gates, progress, in_result=True)
     except KeyboardInterrupt:
         raise Interrupted(Report((result,), *facts, interrupted=True)) from None
     return Report((result,), *facts)

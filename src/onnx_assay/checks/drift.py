@@ -1,32 +1,61 @@
 """The verdict on a model that was made less precise on purpose."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import islice
+from operator import itemgetter
+from typing import Any
 
 from onnx_assay.checks.report import Result
 from onnx_assay.checks.results import nodes_of
+from onnx_assay.core.dtypes import DType
 from onnx_assay.core.errors import NoRuleError, OptionError
 from onnx_assay.drift import Drift, measure
+from onnx_assay.drift.logits import with_one_step, with_steps
 from onnx_assay.inputs import Supply
-from onnx_assay.operators import NodeError, plan_of
+from onnx_assay.inputs.lockstep import counterpart
+from onnx_assay.operators import NodeError, Plan, plan_of
 from onnx_assay.trials import Outcome
 from onnx_assay.trials.narrowing import is_newly_quantised, narrower_type
 
 _GENERATED = 2  # Trials. They say little of real data, however many there are.
 
 
-def refuse_threshold(min_snr: float | None) -> None:
-    if min_snr is not None and not math.isfinite(min_snr):
-        raise OptionError(f"--min-snr must be a finite number of dB, and {min_snr} was given.")
+@dataclass(frozen=True)
+class Gates:
+    """How much drift is too much."""
+
+    min_snr: float | None = None
+    min_top1: float | None = None
+    max_kl: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_snr is not None and not math.isfinite(self.min_snr):
+            raise OptionError(
+                f"--min-snr must be a finite number of dB, and {self.min_snr} was given."
+            )
+        if self.min_top1 is not None and not 0 <= self.min_top1 <= 1:
+            raise OptionError(f"--min-top1 is a share from 0 to 1, and {self.min_top1} was given.")
+        if self.max_kl is not None and not 0 <= self.max_kl < math.inf:
+            raise OptionError(
+                f"--max-kl must be finite and 0 or more, and {self.max_kl} was given."
+            )
+
+    @property
+    def given(self) -> list[str]:
+        return [f"--{name.replace('_', '-')}" for name, x in vars(self).items() if x is not None]
+
+    @property
+    def of_logits(self) -> bool:
+        return self.min_top1 is not None or self.max_kl is not None
 
 
 def with_drift(
     result: Result,
     outcome: Outcome,
     supply: Supply,
-    min_snr: float | None,
+    gates: Gates,
     progress: Callable[[str], None],
     *,
     in_result: bool = False,
@@ -42,51 +71,105 @@ def with_drift(
     quantised = bool(plans and is_newly_quantised(*plans))
     narrow = narrower_type(*plans) if plans and not quantised else None
     if not plans or not (quantised or narrow):
-        unused = ["--min-snr was not used, since no model here is in a narrower type or quantised"]
-        return replace(result, warnings=(*result.warnings, *unused * (min_snr is not None)))
-    trials = list(supply) if supply.is_given else list(islice(supply, _GENERATED))
+        reason = "was not used, since no model here is in a narrower type or quantised"
+        return replace(result, warnings=(*result.warnings, *(f"{x} {reason}" for x in gates.given)))
+    trials = list(islice(supply, None if supply.is_given and not supply.episodes else _GENERATED))
     if outcome.is_defect and outcome.trial is not None:
         trials = trials if supply.is_given else [outcome.trial]
     try:
-        drift = measure(*plans, [trial.inputs for trial in trials], narrow, min_snr, progress)
+        drift = _measured(
+            plans, [trial.inputs for trial in trials], narrow, supply, gates, progress
+        )
     except (NoRuleError, NodeError) as error:
-        return replace(result, warnings=(*result.warnings, f"drift was not measured: {error}"))
-    warnings = list(result.warnings)
+        warning = f"drift was not measured: {error}"
+        if gates.given and result.ok:
+            result = replace(result, verdict="inconclusive", message=warning)
+        return replace(result, warnings=(*result.warnings, warning))
+    warnings, min_snr = list(result.warnings), gates.min_snr
     if not supply.is_given:
-        warnings.append("drift depends on the data, and these inputs were generated. Give --inputs")
+        option = "--prompt" if supply.episodes else "--inputs"
+        warnings.append(
+            f"drift depends on the data, and these inputs were generated. Give {option}"
+        )
     if min_snr is not None and drift.snr < min_snr and drift.advice is None:
         warnings.append(f"no list of named nodes kept in float32 was found to reach {min_snr:g} dB")
-    result = replace(
-        result, drift=drift, warnings=tuple(warnings), tried=result.tried or len(trials)
-    )
+    tried = result.tried or max(len(trials), len(drift.steps))
+    result = replace(result, drift=drift, warnings=tuple(warnings), tried=tried)
     if result.is_defect:
         return result
     result = replace(result, diff=())  # Every node has changed, on purpose.
-    if min_snr is None and not quantised:
+    if not gates.given and not quantised:
         return result
-    return _judged(result, drift, outcome, in_result)
+    return _judged(result, drift, gates, outcome, in_result)
 
 
-def _judged(result: Result, drift: Drift, outcome: Outcome, in_result: bool) -> Result:
-    worst = min(drift.outputs, key=lambda output: output.snr)
-    kind = "quantised" if drift.kind == "quantised" else f"in {drift.kind}"
-    found = f"it is {kind}, and {worst.name!r} keeps {worst.snr:.1f} dB of signal to noise"
-    if drift.min_snr is None:
-        message = f"{found}. Say with --min-snr how much is enough"
-        return replace(result, verdict="inconclusive", message=message)
-    if worst.snr >= drift.min_snr:
-        return replace(
-            result, verdict="same", message=f"{found}, where {drift.min_snr:g} is enough"
+def _measured(
+    plans: tuple[Plan, Plan],
+    trials: list[Mapping[str, Any]],
+    narrow: DType | None,
+    supply: Supply,
+    gates: Gates,
+    progress: Callable[[str], None],
+) -> Drift:
+    before, after = plans
+    drift = Drift(str(narrow or "quantised"), (), min_snr=gates.min_snr)
+    # Layers can be paired only where both models take and give the same values.
+    needed = {*after.inputs} - {*after.initializers}
+    if {*before.outputs} <= {*after.outputs} and needed <= {*before.inputs}:
+        drift = measure(before, after, trials, narrow, gates.min_snr, progress)
+    episodes = (
+        supply.episodes if supply.episodes and supply.episodes.decoder.plan is before else None
+    )
+    if episodes and (other := counterpart(episodes, after)):
+        progress("decoding")
+        drift = with_steps(drift, episodes, other)
+    elif gates.of_logits:
+        drift = with_one_step(drift, before, after, trials)
+    if gates.of_logits and not drift.steps:
+        raise OptionError(
+            "--min-top1 and --max-kl need an output of logits, and the model has none."
         )
+    return replace(drift, min_top1=gates.min_top1, max_kl=gates.max_kl)
+
+
+def _conditions(drift: Drift, gates: Gates) -> Iterator[tuple[bool, str]]:
+    """For each gate, whether it is passed, and the figure beside it in words."""
+    if gates.min_snr is not None:
+        passed = drift.snr >= gates.min_snr
+        yield (
+            passed,
+            f"{_kept(drift)}, where {gates.min_snr:g} is {'enough' if passed else 'needed'}",
+        )
+    if gates.min_top1 is not None:
+        passed = drift.top1 >= gates.min_top1
+        needed = f"{gates.min_top1:.1%} is {'enough' if passed else 'needed'}"
+        yield passed, f"top-1 agreement is {drift.top1:.1%}, where {needed}"
+    if gates.max_kl is not None:
+        figure = f"the KL divergence is up to {drift.kl:.3g} nats"
+        yield drift.kl <= gates.max_kl, f"{figure}, where {gates.max_kl:g} is allowed"
+
+
+def _kept(drift: Drift) -> str:
+    worst = min(drift.outputs, key=lambda output: output.snr)
+    return f"{worst.name!r} keeps {worst.snr:.1f} dB of signal to noise"
+
+
+def _judged(
+    result: Result, drift: Drift, gates: Gates, outcome: Outcome, in_result: bool
+) -> Result:
+    kind = "quantised" if drift.kind == "quantised" else f"in {drift.kind}"
+    if not gates.given:
+        options = "--min-top1 or --max-kl" if drift.steps else "--min-snr"
+        message = f"it is {kind}, and {_kept(drift)}. Say with {options} how much is enough"
+        return replace(result, verdict="inconclusive", message=message)
+    passed, texts = zip(*sorted(_conditions(drift, gates), key=itemgetter(0)), strict=True)
+    message = f"it is {kind}, and {'; '.join(texts)}"
+    if all(passed):
+        return replace(result, verdict="same", message=message)
     model = outcome.result if in_result else outcome.model
     assert model and outcome.model and outcome.result
     plan, others = plan_of(model), plan_of(outcome.model if in_result else outcome.result)
     top = [layer.figures.name for layer in drift.layers[:1]]
     steps = plan.cone(top, others.producers).steps
-    return replace(
-        result,
-        verdict="differs",
-        symptom="value",
-        message=f"{found}, where {drift.min_snr:g} is needed",
-        nodes=nodes_of([step.node for step in steps if step.node.op_type != "Constant"], model),
-    )
+    nodes = nodes_of([step.node for step in steps if step.node.op_type != "Constant"], model)
+    return replace(result, verdict="differs", symptom="value", message=message, nodes=nodes)

@@ -126,6 +126,13 @@ episode_options = together(
     click.option("--prompt", metavar="TEXT", help="What a decoder starts from."),
     click.option("--tokenizer", type=PATH, help="A tokenizer.json, if none lies beside the model."),
 )
+map_option = _repeated(
+    "--map",
+    "map",
+    str,
+    "NAME_IN_A=NAME_IN_B",
+    "An input or output that the models name differently.",
+)
 judging_options = together(
     click.option("--trials", type=int, help="How many inputs to generate."),
     click.option("--rtol", type=float, default=0.0, help="Added to the allowance for rounding."),

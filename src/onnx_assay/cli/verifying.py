@@ -11,16 +11,25 @@ from onnx_assay.cli.options import (
     episode_options,
     input_options,
     judging_options,
+    map_option,
     report_options,
     timeout_option,
     together,
 )
 
-drift_option = click.option(
-    "--min-snr",
-    type=float,
-    metavar="DB",
-    help="The signal-to-noise ratio that a float16 or quantised model must keep.",
+drift_options = together(
+    click.option(
+        "--min-snr",
+        type=float,
+        metavar="DB",
+        help="The signal-to-noise ratio that a float16 or quantised model must keep.",
+    ),
+    click.option(
+        "--min-top1", type=float, metavar="SHARE", help="How often its likeliest token must stay."
+    ),
+    click.option(
+        "--max-kl", type=float, metavar="NATS", help="How far its logits may diverge in any step."
+    ),
 )
 _CAMPAIGN_FILES = ("campaign.json", "pieces.json", "errors.log")
 
@@ -61,7 +70,7 @@ Examples:
 @episode_options
 @judging_options
 @timeout_option
-@drift_option
+@drift_options
 @diagnosis_options
 @report_options
 def check(model: str, on: tuple[str, ...], inputs: tuple[str, ...], **options: Any) -> None:
@@ -87,10 +96,11 @@ Examples:
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
 @click.option("--no-run", is_flag=True, help="Stop after the proof and the diff.")
+@map_option
 @input_options
 @episode_options
 @judging_options
-@drift_option
+@drift_options
 @diagnosis_options
 @report_options
 def compare(before: str, after: str, no_run: bool, inputs: tuple[str, ...], **options: Any) -> None:
@@ -126,7 +136,7 @@ Examples:
 @episode_options
 @judging_options
 @timeout_option
-@drift_option
+@drift_options
 @report_options
 def apply(model: str, transform: str, output: str, inputs: tuple[str, ...], **options: Any) -> None:
     """Transform a model, and write the result only if it is verified."""

@@ -52,6 +52,17 @@ class Advice:
 
 
 @dataclass(frozen=True)
+class StepFigures:
+    """The second model's logits in one call, against the first's."""
+
+    top1: float
+    """The share of tokens with the same likeliest successor."""
+    kl: float
+    """The divergence from the first model's distribution in nats, as a mean over the tokens."""
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Drift:
     kind: str
     """`quantised`, or the narrower float type."""
@@ -61,6 +72,21 @@ class Drift:
     hazards: tuple[Hazard, ...] = ()
     min_snr: float | None = None
     advice: Advice | None = None
+    steps: tuple[StepFigures, ...] = ()
+    """Of a decoder, from the prompt on. Any other model has at most one."""
+    parts_at: int | None = None
+    """The first step at which greedy decoding picks another token."""
+    min_top1: float | None = None
+    max_kl: float | None = None
+
+    @property
+    def top1(self) -> float:
+        return sum(x.top1 * x.tokens for x in self.steps) / sum(x.tokens for x in self.steps)
+
+    @property
+    def kl(self) -> float:
+        """Of the worst step."""
+        return max(step.kl for step in self.steps)
 
     @property
     def snr(self) -> float:

@@ -80,6 +80,12 @@ class Decoder:
         rank = 2 if tokens and tokens.dtype.is_integer else 3
         return bool(tokens and len(tokens.dims or ()) == rank and self.logits and has_ranks)
 
+    @property
+    def constants(self) -> list[str]:
+        """The inputs that stay the same throughout an episode, such as the encoder's output."""
+        own = {*self.state, *(slot.name for slot in self.inputs.values())}
+        return [name for name in self._slots if name not in own]
+
     def fixed_size(self, axis: int) -> int | None:
         """Of the tokens' batch or length, if the model or the user has set it."""
         dim = (self.inputs["tokens"].dims or ())[axis]

@@ -44,13 +44,13 @@ class Episodes:
     def __init__(
         self, decoder: Decoder, wishes: Wishes, prompts: Sequence[Mapping[str, Any]] = ()
     ) -> None:
-        self.decoder, self._wishes, self._prompts = decoder, wishes, prompts
+        self.decoder, self.wishes, self._prompts = decoder, wishes, prompts
         self.reached: set[Plan] = set()
         self.missed: dict[str, None] = {}
         """What no episode could try, in words."""
 
     def calls(self, outputs_of: OutputsOf) -> Iterator[Trial]:
-        for episode in islice(self.scripts(), self._wishes.trials):
+        for episode in islice(self.scripts(), self.wishes.trials):
             yield from self.play(episode, outputs_of)
 
     def play(self, episode: Episode, outputs_of: OutputsOf) -> Iterator[Trial]:
@@ -88,7 +88,7 @@ class Episodes:
 
     def scripts(self, others: Sequence[int] = ()) -> Iterator[Episode]:
         """`others` are lengths at which another model's behaviour changes."""
-        decoder, steps = self.decoder, self._wishes.steps
+        decoder, steps = self.decoder, self.wishes.steps
         if self._prompts:
             yield from map(self._from_prompt, self._prompts)
             return
@@ -115,17 +115,17 @@ class Episodes:
         self, label: str, chunks: tuple[int, ...], *, rows: int = 1, greedy: bool = False
     ) -> Episode:
         low, high = self.decoder.vocabulary
-        rng = np.random.default_rng((self._wishes.seed, rows, *chunks))
+        rng = np.random.default_rng((self.wishes.seed, rows, *chunks))
         tokens = rng.integers(low, high, (self.decoder.fixed_size(0) or rows, sum(chunks)))
         if tokens.size > 4:
             tokens.flat[[1, 2]] = low, high - 1
         return Episode(label, tokens, chunks, greedy=greedy)
 
     def _from_prompt(self, given: Mapping[str, Any]) -> Episode:
-        name, steps = self.decoder.inputs["tokens"].name, self._wishes.steps
+        name, steps = self.decoder.inputs["tokens"].name, self.wishes.steps
         prompt: Data = given[name]
         if steps is None:
-            steps = _DECODER_STEPS if self._wishes.prompt is not None else 0
+            steps = _DECODER_STEPS if self.wishes.prompt is not None else 0
         tokens, chunks = np.pad(prompt, [(0, 0), (0, steps)]), (prompt.shape[1], *[1] * steps)
         if self.decoder.fixed_size(1) == 1:  # It takes even a prompt one token at a time.
             return Episode("your prompt", tokens, (1,) * sum(chunks), given=given)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from onnx_assay.drift import Drift, Figures, Layer
 
 _MOST_LAYERS = 4
+_MOST_STEPS = 12
 
 
 def decibels(snr: float) -> str:
@@ -22,9 +23,27 @@ def layer(found: Layer) -> str:
     return f"{about}{found.share:.0%} from {found.nodes[-1]}"
 
 
+def logits(drift: Drift) -> list[str]:
+    tokens = sum(step.tokens for step in drift.steps)
+    texts = [f"top-1 {drift.top1:.1%} on {tokens:,} rows, KL up to {drift.kl:.3g} nats"]
+    if len(drift.steps) > 1:
+        shown = drift.steps[:_MOST_STEPS]
+        more = ", …" * (len(drift.steps) > len(shown))
+        parts = "never parts" if drift.parts_at is None else f"parts at step {drift.parts_at}"
+        texts += [
+            f"top-1 by step: {', '.join(f'{step.top1:.0%}' for step in shown)}{more}",
+            f"KL by step: {', '.join(f'{step.kl:.2g}' for step in shown)}{more}",
+            f"greedy decoding {parts}",
+        ]
+    return texts
+
+
 def drift_rows(drift: Drift) -> Iterator[tuple[str, list[str], str]]:
     """Each row's label, texts and kind."""
-    yield "drift", [f"{output.name}: {figures(output)}" for output in drift.outputs], "words"
+    outputs = [f"{output.name}: {figures(output)}" for output in drift.outputs]
+    yield "drift", outputs[:1] if len(drift.steps) > 1 else outputs, "words"  # The rest is state.
+    if drift.steps:
+        yield "logits", logits(drift), "words"
     if adding := [layer(each) for each in drift.layers[:_MOST_LAYERS] if each.share >= 0.005]:
         yield "error", adding, "words"
     if drift.hazards:

@@ -94,6 +94,8 @@ def _drift_headline(result: Result) -> str | None:
     if drift is None or not is_only_drift(result) or not math.isfinite(drift.snr):
         return None
     kept = f"The {drift.kind} model keeps {drift.snr:.1f} dB of signal to noise"
+    if drift.min_top1 is not None or drift.max_kl is not None:
+        return f"The {drift.kind} model {'keeps within' if result.ok else 'is past'} your limits"
     if drift.min_snr is None:
         return kept if drift.kind == "quantised" else None
     return f"{kept}, and {drift.min_snr:g} is {'enough' if result.ok else 'needed'}"
@@ -141,7 +143,7 @@ def advice(result: Result, command: str) -> str | None:
     if not result.is_defect:
         return None
     if is_only_drift(result):
-        return "Keep the layers that add most in float32, or lower --min-snr."
+        return "Keep the layers that add most in float32, or ease the limit."
     if result.symptom == "hang":
         first = "If it is only slow, raise --timeout. "
     elif result.passes:

@@ -21,6 +21,7 @@ from onnx_assay.subjects import (
 from onnx_assay.trials.answers import with_either_answer
 from onnx_assay.trials.comparing import compare_models
 from onnx_assay.trials.draws import DrawJudge
+from onnx_assay.trials.exporters import compare_decoders
 from onnx_assay.trials.outcome import Outcome, Subject
 from onnx_assay.trials.running import run_trial
 from onnx_assay.trials.verdicts import Seen, weigh
@@ -72,7 +73,11 @@ class Examiner:
 
     def compare(self, after: Model, *, run: bool = True) -> Outcome:
         with self._refusing():
-            return self._finished(self._compare(after, run=run))
+            outcome = self._compare(after, run=run)
+            episodes = self._trials.episodes if isinstance(self._trials, Supply) else None
+            if run and episodes and outcome.symptom == "interface" and outcome.result:
+                outcome = compare_decoders(episodes, outcome.result, self._tolerance) or outcome
+            return self._finished(outcome)
 
     def _oracle(self, trial: Trial, tolerance: Tolerance) -> Oracle:
         self._progress(trial.label)

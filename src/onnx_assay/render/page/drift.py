@@ -17,6 +17,8 @@ def drift_parts(drift: Drift) -> Iterator[Markup]:
     rows = (tag("tr", tag("td.names", x.name), _figures(x)) for x in drift.outputs)
     outputs = table("Outputs", ["Output", *_FIGURES], rows, sorts=False)
     yield part("Drift of the outputs", needed, tag("div.narrow", outputs))
+    if drift.steps:
+        yield _steps(drift)
     if advice := drift.advice:
         heading = f"Keep {words.counted(len(advice.nodes), 'node')} in float32"
         note = f"The worst output then reaches {decibels(advice.snr)} on the oracle."
@@ -29,6 +31,21 @@ def drift_parts(drift: Drift) -> Iterator[Markup]:
         yield part("Hazards", None, table("Hazards", ["Kind", "Node", "What"], rows, sorts=False))
     if drift.layers:
         yield _layers(drift)
+
+
+def _steps(drift: Drift) -> Markup:
+    rows = (
+        tag(
+            "tr",
+            _number(str(index), index),
+            _number(f"{x.top1:.1%}", x.top1),
+            _number(f"{x.kl:.3g}", x.kl),
+        )
+        for index, x in enumerate(drift.steps)
+    )
+    steps = table("Steps", ["Step#", "Top-1#", "KL divergence#"], rows, sorts=False)
+    note = None if drift.parts_at is None else f"Greedy decoding parts at step {drift.parts_at}."
+    return part("Drift of the logits", note, tag("div.narrow", steps))
 
 
 def _number(text: str, value: float | None, *more: Markup) -> Markup:
