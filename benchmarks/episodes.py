@@ -97,9 +97,7 @@ def cost() -> bool:
     ours = checked(model, "--inputs", prompt, "--steps", 8, cores=2)
     for label, (seconds, size, elapsed) in (("check", ours), ("ONNX Runtime", peer)):
         print(f"{label:14}{elapsed:6.1f} s elapsed,{seconds:6.1f} s of CPU,{size:6.0f} MB")
-    print(
-        f"{ours[2] / peer[2]:.1f} times as long, goal 8. {ours[1] / peer[1]:.1f} times the memory, goal 2.5"
-    )
+    print(f"time {ours[2] / peer[2]:.1f}, goal 8. Memory {ours[1] / peer[1]:.1f}, goal 2.5")
     return True
 
 

@@ -52,6 +52,10 @@ class Estimate(Tensor):
         self.known: Pair | None = None
         self.bounds: Bounds | None = None
         self.is_reused = False
+        noisy = [x for x in operands[: None if primitive else 1] if isinstance(x, Estimate)]
+        only_moves = not primitive or primitive.name in (*ranges.MOVES, "add")
+        self.is_linear: bool = not noisy or (only_moves and all(x.is_linear for x in noisy))
+        """Its noise has passed through no function, so the first order is all there is."""
         waiting = [x for x in operands if isinstance(x, Estimate) and x.known is None]
         self.depth: int = 1 + max((x.depth for x in waiting), default=0)
         self.uncut: set[int] = set().union(*(x.uncut for x in waiting))
@@ -214,7 +218,7 @@ def screened(ours: Value, seen: Any, tolerance: Tolerance) -> Judgement | None:
     sample = Elements(exact, sigma * FLOAT32.roundoff, np.zeros(len(exact), bool), np.empty(0))
     resolution = resolution_of(sample, FLOAT32, tolerance)
     # Zeros have no resolution, and may be all that float32 leaves of a value.
-    is_fine = resolution is not None and resolution <= policy.SCREEN_COARSEST
+    is_fine = resolution is not None and (ours.is_linear or resolution <= policy.SCREEN_COARSEST)
     if is_fine and policy.within_noise(SCREEN, max(worst), sum(failing), seen.size):
         return Judgement(max(worst), resolution)
     return None

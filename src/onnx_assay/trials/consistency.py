@@ -10,13 +10,16 @@ import numpy as np
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.evaluation import run_as_declared
-from onnx_assay.inputs import Episode, Episodes, Trial, probe
+from onnx_assay.inputs import Episode, Episodes, Trial
 from onnx_assay.operators import NodeError, Plan
-from onnx_assay.oracle import COARSEST, Fault, Oracle, Tolerance
+from onnx_assay.oracle import Fault, Oracle, Tolerance
 from onnx_assay.trials.outcome import Outcome
-from onnx_assay.trials.verdicts import describe
+from onnx_assay.trials.verdicts import COARSE, describe
 
 _TOKENS, _PADDING = 5, 2
+_AFFORDABLE = 64  # A model that cannot afford a prompt of so many tokens gets fewer calls.
+# Both sides run on the oracle, whose nodes round once. So small a gap needs no lanes.
+_CLOSE = 1e-5
 _ROUNDS_ACTIVATIONS = re.compile(r"Quantize(?!d)|^Round$")
 
 
@@ -28,17 +31,13 @@ def self_consistency(episodes: Episodes, tolerance: Tolerance) -> Outcome:
     if not decoder.growing or decoder.fixed_size(1) is not None:
         return _left_out("it takes a fixed number of tokens, or its cache does not grow")
     try:
-        resolutions = []
         for episode in _scripts(episodes):
             found = _Comparison(episodes, episode, tolerance).outcome()
             if found.verdict != "same":
                 return found
-            resolutions.append(found.resolution or 0)
     except (NodeError, LimitError) as error:
         return _left_out(f"it refuses one of the calls: {error}")
-    if min(resolutions) > COARSEST:
-        return _left_out("its rounding would hide any difference")
-    return Outcome("same", resolution=min(resolutions))
+    return Outcome("same")
 
 
 def _left_out(reason: str) -> Outcome:
@@ -59,10 +58,11 @@ def _inexact(plan: Plan) -> str | None:
 
 def _scripts(episodes: Episodes) -> Iterator[Episode]:
     decoder = episodes.decoder
-    yield episodes.drawn("tokens one by one", (2, *[1] * (_TOKENS - 2)))
+    is_large = not episodes.affords(_AFFORDABLE)
+    yield episodes.drawn("tokens one by one", (2, *[1] * (1 if is_large else _TOKENS - 2)))
     # With no positions to give, padding on the left would rightly move each token.
     can_pad = decoder.takes_padding and ("positions" in decoder.inputs or decoder.counts_tokens)
-    if can_pad and decoder.fixed_size(0) is None:
+    if can_pad and decoder.fixed_size(0) is None and not (is_large and episodes.is_given):
         padded = episodes.drawn("tokens beside padding", (_TOKENS, 1), rows=2)
         yield replace(padded, padding=(0, _PADDING))
     if not episodes.is_given:
@@ -83,31 +83,36 @@ class _Comparison:
         episode, name = self._episode, self._decoder.logits
         calls, parts = zip(*self._stepwise(), strict=True)
         whole = self._at_once(int(self._real.sum()))
-        shape = probe(self._plan, whole, sketch=True).shapes.get(name, ())
+        right = run_as_declared(self._plan, whole).outputs[name]
+        shape = right.shape
         steps = np.repeat(np.arange(len(calls)), episode.chunks)[self._real]
         if len(shape) == 3 and shape[1] == len(steps):
             seen = np.concatenate(parts, 1)[-1:, self._real]
         else:  # It gives the logits of the last token only.
             seen, steps = parts[-1][-1:], steps[-1:]
-        found = Oracle(self._plan, whole, self._tolerance).assess({name: _rows(seen, shape)})
-        if found.first is None:
-            doubt = found.undecided
-            return (
-                _left_out(doubt)
-                if doubt
-                else Outcome("same", resolution=found.resolutions.get(name))
-            )
-        if not self._is_causal(whole):
+        seen = _rows(seen, shape)
+        if _gap(right, seen) <= _CLOSE:
+            return Outcome("same")
+        found = Oracle(self._plan, whole, self._tolerance).assess({name: seen})
+        # The allowance may be for kernels that quantise activations, which the oracle does not.
+        is_hidden = found.resolutions.get(name, 0) > COARSE and self._is_float32(right)
+        if found.first is None and not (is_hidden and _gap(right, seen) > COARSE):
+            return _left_out(found.undecided) if found.undecided else Outcome("same")
+        if not self._is_causal(right):
             return _left_out("a token's logits depend on the tokens after it")
-        step = _first_step(found.first, steps)
+        step = _first_step(right, seen, found.first, steps)
+        detail = describe(found.first) if found.first else f"They are {_gap(right, seen):.0%} off"
         return Outcome(
             "differs",
-            found.first.mismatch.symptom,
+            found.first.mismatch.symptom if found.first else "value",
             f"the model is at fault, and no runtime: {episode.label} give other logits than the "
-            f"same tokens at once, from step {step} on. {describe(found.first)}",
+            f"same tokens at once, from step {step} on. {detail}",
             tried=len(calls) + 1,
             trial=calls[step],
         )
+
+    def _is_float32(self, logits: Data) -> bool:
+        return logits.dtype == np.float32 and not self._tolerance.precision
 
     def _stepwise(self) -> Iterator[tuple[Trial, Data]]:
         decoder, episode = self._decoder, self._episode
@@ -126,14 +131,13 @@ class _Comparison:
         episode = Episode("", tokens.repeat(self._decoder.fixed_size(0) or 1, 0), (count,))
         return self._decoder.call(episode, 0, self._decoder.start(episode))
 
-    def _is_causal(self, whole: dict[str, Any]) -> bool:
+    def _is_causal(self, logits: Data) -> bool:
         """Whether the earlier logits stay as they are when the last token is left out."""
         name, count = self._decoder.logits, int(self._real.sum())
-        logits = run_as_declared(self._plan, whole).outputs[name]
         if logits.ndim != 3 or logits.shape[1] != count:
             return not self._has_prefix_effect(count)
-        shorter = Oracle(self._plan, self._at_once(count - 1), self._tolerance)
-        return shorter.assess({name: logits[:, :-1]}).first is None
+        shorter = run_as_declared(self._plan, self._at_once(count - 1)).outputs[name]
+        return _gap(logits[:, :-1], shorter) <= _CLOSE
 
     def _has_prefix_effect(self, count: int) -> bool:
         """Where only the last logits show, the cache tells whether later tokens reach back."""
@@ -141,16 +145,30 @@ class _Comparison:
         name, axis = list(decoder.growing.items())[-1]
         plan = decoder.plan.cone([output := decoder.state[name]])
         cache = run_as_declared(plan, self._at_once(count)).outputs[output]
-        shorter = Oracle(plan, self._at_once(count - 1), self._tolerance)
-        return shorter.assess({output: cache.take(range(count - 1), axis)}).first is not None
+        shorter = run_as_declared(plan, self._at_once(count - 1)).outputs[output]
+        return not _gap(cache.take(range(count - 1), axis), shorter) <= _CLOSE
+
+
+def _gap(right: Data, seen: Data) -> float:
+    """The largest difference, as a share of the largest finite value."""
+    if right.shape != seen.shape:
+        return np.inf
+    a, b = right.astype(np.float64), seen.astype(np.float64)
+    with np.errstate(all="ignore"):
+        gaps = np.where(a == b, 0, np.abs(a - b))
+        return float(gaps.max(initial=0) / np.abs(a[np.isfinite(a)]).max(initial=1e-300))
 
 
 def _rows(seen: Data, shape: tuple[int, ...]) -> Data:
     return seen.repeat(shape[0], 0) if shape else seen
 
 
-def _first_step(fault: Fault, steps: Data) -> int:
-    wrong = fault.mismatch.wrong_elements
+def _first_step(right: Data, seen: Data, fault: Fault | None, steps: Data) -> int:
+    wrong = (
+        fault.mismatch.wrong_elements
+        if fault
+        else np.abs(right - seen) > _CLOSE * np.abs(right).max()
+    )
     if wrong is None or wrong.ndim != 3:
         return int(steps[-1])
     return int(steps[wrong.any((0, 2)).argmax()])
