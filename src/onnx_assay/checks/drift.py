@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
+from numbers import Real
 from operator import itemgetter
 from typing import Any
 
@@ -13,7 +14,7 @@ from onnx_assay.core.dtypes import DType
 from onnx_assay.core.errors import NoRuleError, OptionError
 from onnx_assay.drift import Drift, measure
 from onnx_assay.drift.logits import with_one_step, with_steps
-from onnx_assay.inputs import Supply
+from onnx_assay.inputs import Episodes, Supply, Wishes
 from onnx_assay.inputs.lockstep import counterpart
 from onnx_assay.operators import NodeError, Plan, plan_of
 from onnx_assay.trials import Outcome
@@ -31,6 +32,9 @@ class Gates:
     max_kl: float | None = None
 
     def __post_init__(self) -> None:
+        for name, x in vars(self).items():
+            if not isinstance(x, Real | None):
+                raise OptionError(f"{name} must be a number, and {x!r} was given.")
         if self.min_snr is not None and not math.isfinite(self.min_snr):
             raise OptionError(
                 f"--min-snr must be a finite number of dB, and {self.min_snr} was given."
@@ -91,6 +95,10 @@ def with_drift(
         warnings.append(
             f"drift depends on the data, and these inputs were generated. Give {option}"
         )
+        if window := _unpassed_window(supply.episodes, plans[1]):
+            warnings.append(
+                f"a window cuts in at {window} tokens, and drift was measured short of it"
+            )
     if min_snr is not None and drift.snr < min_snr and drift.advice is None:
         warnings.append(f"no list of named nodes kept in float32 was found to reach {min_snr:g} dB")
     tried = result.tried or max(len(trials), len(drift.steps))
@@ -101,6 +109,15 @@ def with_drift(
     if not gates.given and not quantised:
         return result
     return _judged(result, drift, gates, outcome, in_result)
+
+
+def _unpassed_window(episodes: Episodes | None, after: Plan) -> int | None:
+    """The first window of either model that the measured episode stays inside."""
+    if episodes is None or (other := counterpart(episodes, after)) is None:
+        return None
+    tokens = sum(next(episodes.scripts()).chunks)
+    both = episodes, Episodes(other, Wishes())
+    return min((n for x in both for n in x.lengths if n >= tokens and x.is_window(n)), default=None)
 
 
 def _measured(

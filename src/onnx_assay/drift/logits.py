@@ -26,7 +26,8 @@ def with_steps(drift: Drift, episodes: Episodes, other: Decoder) -> Drift:
             first, second = (by_token(x)[:, -count:].astype(np.float64) for x in logits)
             pair = first[real[:, -count:]], second[real[:, -count:]]
             rows.setdefault(trial.step or 0, []).append(_by_row(*pair))
-            sums.add(*pair)
+            # Logits over another vocabulary have nothing in common with the first ones.
+            sums.add(pair[0], pair[1] if pair[1].shape == pair[0].shape else np.zeros_like(pair[0]))
             if (first[:, -1].argmax(-1) != second[:, -1].argmax(-1)).any():
                 parted.append(trial.step or 0)
     name = episodes.decoder.logits

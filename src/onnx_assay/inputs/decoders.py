@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnx_assay.core.dtypes import BOOL, Data
+from onnx_assay.core.errors import LimitError
 from onnx_assay.core.primitives.indexing import IndexViolation
+from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs.making import Draft, Maker
 from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Tame
@@ -20,15 +23,22 @@ from onnx_assay.operators import NodeError, Plan
 
 _PURPOSES = {
     "tokens": r"(decoder_)?(input_ids|inputs_embeds)|(input_)?(tokens?|ids|idx|token_ids)",
-    "mask": r"(decoder_)?(attention_|attn_)?mask",
-    "positions": r"(decoder_)?(position_ids|positions?)",
+    "mask": r"(decoder_)?(attention_|attn_|(key_)?padding_|causal_)?mask",
+    "positions": r"(decoder_)?(position_ids|positions?|pos(_ids)?)",
     "slots": r"cache_positions?|input_pos",
     "has_past": r"use_cache_branch",
-    "past": r"past_(sequence_length|seq_len|length)|start_pos",
+    "past": r"past_(sequence_length|seq_len|length)|start_pos|(pos(ition)?_)?offset",
     "total": r"total_(sequence_length|seq_len|length)",
     "last": r"seqlens_k",
 }
+_PLAIN_NAMES = (
+    "x",
+    "input",
+    "inputs",
+    "src",
+)  # Tokens, if they are integers and the model has state.
 _OF_THE_ENCODER = re.compile("encoder|cross")
+_ONE_AND_ZERO = 1.0, 0.0
 _OTHER_SIZE = 7  # Of an axis that an episode does not decide, such as the encoder's length.
 _SIZE_TRIES = 60
 _ASSUMED_VOCABULARY = 256
@@ -70,15 +80,68 @@ class Decoder:
             if name not in state and slot.dims is not None and re.fullmatch(pattern, name.lower())
         }
         """Those that follow from the episode, by their purpose."""
+        for name in _PLAIN_NAMES if state else ():
+            if name in self._slots and name not in state and self._slots[name].dtype.is_integer:
+                self.inputs.setdefault("tokens", self._slots[name])
+        self._outputs = {
+            x.name: slot_of(x)
+            for x in plan.graph.output
+            if x.type.HasField("tensor_type") and x.type.tensor_type.elem_type
+        }
         others = [name for name in plan.outputs if name not in state.values()]
-        self.logits = next((x for x in others if "logits" in x.lower()), next(iter(others), ""))
+        self.logits = min(others, key=self._unlike_logits, default="")
+
+    def _unlike_logits(self, name: str) -> tuple[bool, bool]:
+        slot = self._outputs.get(name)
+        fits = slot is None or (slot.dtype.is_float and len(slot.dims or "??") in (2, 3))
+        return "logits" not in name.lower(), not fits
 
     @property
     def is_known(self) -> bool:
         tokens = self.inputs.get("tokens")
         has_ranks = all(slot.dims is not None for slot in self._slots.values())
         rank = 2 if tokens and tokens.dtype.is_integer else 3
-        return bool(tokens and len(tokens.dims or ()) == rank and self.logits and has_ranks)
+        if not (tokens and len(dims := tokens.dims or ()) == rank and self.logits and has_ranks):
+            return False
+        # State that has the tokens' second axis and not their first has its batch there.
+        held = {dim for name in self.state for dim in self._slots[name].dims or ()}
+        is_named = isinstance(dims[0], str) and isinstance(dims[1], str)
+        return not (
+            is_named and dims[1] in held and dims[0] not in held and "batch" not in str(dims[0])
+        )
+
+    @property
+    def strangers(self) -> list[str]:
+        """The inputs that a caller might change from step to step, for all that we know."""
+        return [name for name in self.constants if not _OF_THE_ENCODER.search(name)]
+
+    @property
+    def moves_positions(self) -> bool:
+        """Whether each sample has positions of its own, which can skip its padding."""
+        dims = self.inputs["positions"].dims or () if "positions" in self.inputs else ()
+        return len(dims) > 1 and (dims[-2] != 1 or self.fixed_size(0) == 1)
+
+    @cached_property
+    def appended(self) -> list[str]:
+        """The caches whose output declares only the new tokens, so that the caller joins them."""
+        new, found = (self.inputs["tokens"].dims or ())[1], []
+        for name, axis in self.growing.items():
+            output = self._outputs.get(self.state[name])
+            if output and (output.dims or ())[axis : axis + 1] == (new,):
+                episode = self._blank(past=2 * (self.fixed_size(1) or 1))
+                inputs = self.call(episode, 0, self.start(episode, blank=True), _ONE_AND_ZERO)
+                shape = probe(self.plan, inputs, sketch=True).shapes.get(output.name)
+                found += [name] * (shape is not None and shape[axis] == episode.chunks[0])
+        return found
+
+    def misfit(self, inputs: Mapping[str, Any]) -> str | None:
+        """Why a runtime would refuse a call that the oracle can evaluate."""
+        for slot in self.inputs.values():
+            shape, dims = inputs[slot.name].shape, slot.dims or ()
+            pairs = zip(dims, shape, strict=False)
+            if len(shape) != len(dims) or any(type(a) is int and a != b for a, b in pairs):
+                return f"{slot} cannot have the shape {list(shape)}"
+        return None
 
     @property
     def constants(self) -> list[str]:
@@ -108,7 +171,7 @@ class Decoder:
         for name in (name for name in self.state if not _OF_THE_ENCODER.search(name)):
             dims = self._slots[name].dims or ()
             free = [i for i, dim in enumerate(dims) if not isinstance(dim, int)]
-            free = free[self._batch_axis(self._slots[name]) is not None :]
+            free = [i for i in free if i != self._batch_axis(self._slots[name])]
             named = [i for i in free if re.search("past|seq|len", str(dims[i]).lower())]
             if free:
                 found[name] = (named or [i for i in free if i == len(dims) - 2] or free)[0]
@@ -126,8 +189,10 @@ class Decoder:
         return "mask" in self.inputs and not (self.counts_tokens and has_buffers)
 
     def _batch_axis(self, slot: Slot) -> int | None:
-        if isinstance((self.inputs["tokens"].dims or ())[0], int):
+        if isinstance(batch := (self.inputs["tokens"].dims or ())[0], int):
             return None
+        if batch in (slot.dims or ()):
+            return (slot.dims or ()).index(batch)
         return next((i for i, x in enumerate(slot.dims or ()) if not isinstance(x, int)), None)
 
     def is_set_by_user(self) -> bool:
@@ -179,9 +244,40 @@ class Decoder:
         return Layout(growing, sizes), found
 
     def _sketch_first(self, layout: Layout, token: int) -> Probe:
+        episode = self._blank(token)
+        inputs = self.call(episode, 0, self.start(episode, layout), _ONE_AND_ZERO)
+        return probe(self.plan, inputs, sketch=True)
+
+    def _blank(self, token: int = 0, past: int = 0) -> Episode:
         batch, length = self.fixed_size(0) or 1, self.fixed_size(1) or 1
-        episode = Episode("", np.full((batch, length), token), (length,))
-        return probe(self.plan, self.call(episode, 0, self.start(episode, layout)), sketch=True)
+        return Episode("", np.full((batch, length), token), (length,), past=past)
+
+    @cached_property
+    def _marks(self) -> tuple[float, float]:
+        """What the mask holds for a token and for padding: the first pair that hides a token."""
+        slot = self.inputs["mask"]
+        if (slot.dtype is not BOOL and not slot.dtype.is_float) or self.counts_tokens:
+            return _ONE_AND_ZERO
+        low = -1e4 if slot.dtype.numpy.itemsize == 2 else -1e9
+        for marks in (_ONE_AND_ZERO, *[(0.0, low)] * slot.dtype.is_float, (0.0, 1.0)):
+            with suppress(NodeError, LimitError, KeyError):
+                if not self._sees_first(marks, 1) and self._sees_first(marks, 0):
+                    return marks
+        return _ONE_AND_ZERO
+
+    def _sees_first(self, marks: tuple[float, float], padding: int) -> bool:
+        """Whether the first token bears on the second call."""
+        length, rows, seen = self.fixed_size(1) or 1, self.fixed_size(0) or 1, []
+        for token in (0, 1):
+            tokens = np.zeros((rows, 2 * length), np.int64)
+            tokens[:, 0] = token
+            episode = Episode("", tokens, (length, length), (padding,) * rows)
+            held = self.start(episode)
+            for step in (0, 1):
+                outputs = run_as_declared(self.plan, self.call(episode, step, held, marks)).outputs
+                held = self.carried(held, outputs, step)
+            seen.append(outputs[self.logits])
+        return not np.array_equal(*seen)
 
     def start(
         self, episode: Episode, layout: Layout | None = None, *, blank: bool = False
@@ -226,7 +322,13 @@ class Decoder:
     def _flow(self) -> Flow:
         return Flow(self.plan)
 
-    def call(self, episode: Episode, step: int, held: Mapping[str, Any]) -> dict[str, Any]:
+    def call(
+        self,
+        episode: Episode,
+        step: int,
+        held: Mapping[str, Any],
+        marks: tuple[float, float] | None = None,
+    ) -> dict[str, Any]:
         """`held` is what `start` or `carried` gave."""
         first, count = sum(episode.chunks[:step]), episode.chunks[step]
         before, batch = episode.past + first, len(episode.tokens)
@@ -234,7 +336,7 @@ class Decoder:
         values = {
             "tokens": episode.tokens[:, first : first + count],
             "mask": mask,
-            "positions": np.maximum(mask.cumsum(1) - 1, 0)[:, before:],
+            "positions": self._positions(episode)[:, before : before + count],
             "slots": np.arange(before, before + count),
             "has_past": before > 0,
             "past": before,
@@ -246,14 +348,56 @@ class Decoder:
             value, dims = np.asarray(values[purpose]), slot.dims or ()
             if purpose == "tokens" and slot.dtype.is_float:
                 value = held[slot.name][value % _ASSUMED_VOCABULARY]
-            elif purpose == "mask" and isinstance(dims[-1], int):  # As wide as a fixed buffer.
-                value = np.pad(value, [(0, 0), (0, max(0, dims[-1] - before - count))])
-            if value.ndim != len(dims):
-                value = value.reshape([1] * len(dims) if value.size == 1 else [batch, -1])
+            elif purpose == "mask":
+                value = np.where(_spread(value, dims, count), *(marks or self._marks))
+            elif purpose in ("positions", "slots"):
+                value = self._placed(value.reshape(-1, count), dims, batch)
+            elif value.ndim != len(dims):
+                value = value.reshape(
+                    [-1, *[1] * len(dims)][: len(dims)] if dims or value.size == 1 else [-1]
+                )
+            if purpose == "mask" and dims[:1] == (1,) and not episode.padding:
+                value = value[:1]
             inputs[slot.name] = (value != 0 if slot.dtype is BOOL else value).astype(
                 slot.dtype.numpy
             )
         return {name: inputs[name] for name in self.plan.inputs if name in inputs}
+
+    def _positions(self, episode: Episode) -> Data:
+        """Of all tokens. Those that the user gave for a prompt are continued."""
+        mask, slot = self.mask(episode), self.inputs.get("positions")
+        counted = mask if self.moves_positions else np.ones_like(mask)
+        positions: Data = np.maximum(counted.cumsum(1) - 1, 0)
+        if slot and (given := (episode.given or {}).get(slot.name)) is not None:
+            count = given.shape[-1]
+            positions += given[:, -1:].astype(np.int64) - positions[:, count - 1 : count]
+            positions[:, :count] = given
+        return positions
+
+    def _placed(self, rows: Data, dims: tuple[int | Axis, ...], batch: int) -> Data:
+        """Positions in the declared shape. Where only one fits, it is the first token's."""
+        if not dims or (dims[-1] == 1 and (self.inputs["tokens"].dims or ())[1] != 1):
+            rows = rows[:, :1]
+        if len(dims) < 2:
+            is_by_sample = dims == (self.inputs["tokens"].dims or ())[:1] and dims != (1,)
+            return rows[:, 0] if is_by_sample else rows[0].reshape([-1] * len(dims))
+        leading = [dim if isinstance(dim, int) else 1 for dim in dims[:-2]]
+        shape = *leading, 1 if dims[-2] == 1 else batch, rows.shape[1]
+        return np.broadcast_to(rows[: shape[-2]], shape)
+
+    def continues(self, given: Mapping[str, Any]) -> bool:
+        """Whether an episode can start from these inputs and leave them as they are."""
+        shape = given[self.inputs["tokens"].name].shape
+        if not all(shape):
+            return False
+        episode = Episode("", np.zeros(shape, np.int64), (shape[1],), given=given)
+        own = {purpose: x.name for purpose, x in self.inputs.items() if x.name in given}
+        if any(given[own[x]].shape != shape for x in ("mask", "positions") if x in own):
+            return False
+        made = self.call(episode, 0, self.start(episode, blank=True))
+        return all(
+            np.array_equal(made[x], given[x]) for purpose, x in own.items() if purpose != "tokens"
+        )
 
     def mask(self, episode: Episode) -> Data:
         mask = np.ones((len(episode.tokens), episode.past + sum(episode.chunks)), np.int64)
@@ -261,7 +405,7 @@ class Decoder:
             (episode.given or {}).get(self.inputs["mask"].name) if "mask" in self.inputs else None
         )
         if given is not None:
-            mask[:, : episode.chunks[0]] = given
+            mask[:, : given.shape[1]] = given == self._marks[0]
         for row, count in enumerate(episode.padding):
             start = episode.chunks[0] - count if self.counts_tokens else 0
             mask[row, start : start + count] = 0
@@ -272,4 +416,24 @@ class Decoder:
     ) -> dict[str, Any]:
         """An encoder's cache is filled by the first call. Later ones give only a placeholder."""
         fed = (x for x in self.state.items() if not (step and _OF_THE_ENCODER.search(x[0])))
-        return {**held, **{name: outputs[output] for name, output in fed}}
+        state = dict(held)
+        for name, output in fed:
+            state[name] = outputs[output]
+            if name in self.appended:
+                state[name] = np.concatenate([held[name], state[name]], self.growing[name])
+        return state
+
+
+def _spread(mask: Data, dims: tuple[int | Axis, ...], count: int) -> Data:
+    """[batch, all tokens] in the declared shape. A row for each new token hides the later ones."""
+    total = mask.shape[1]
+    if dims and isinstance(dims[-1], int):  # As wide as a fixed buffer.
+        mask = np.pad(mask, [(0, 0), (0, max(0, dims[-1] - total))])
+    if len(dims) <= 2:
+        return mask[0] if len(dims) == 1 else mask
+    rows = mask[:, None]
+    if dims[-2] != 1:
+        rows = rows * np.tri(count, mask.shape[1], total - count, np.int64)
+    middle = [dim if isinstance(dim, int) else 1 for dim in dims[1:-2]]
+    rows = rows.reshape(len(mask), *[1] * len(middle), *rows.shape[1:])
+    return np.broadcast_to(rows, (len(mask), *middle, *rows.shape[-2:]))

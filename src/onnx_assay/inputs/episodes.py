@@ -48,6 +48,8 @@ class Episodes:
         self.reached: set[Plan] = set()
         self.missed: dict[str, None] = {}
         """What no episode could try, in words."""
+        self.is_cut_short = False
+        """Whether the model refused a step of the plainest episode."""
 
     def calls(self, outputs_of: OutputsOf) -> Iterator[Trial]:
         for episode in islice(self.scripts(), self.wishes.trials):
@@ -60,9 +62,14 @@ class Episodes:
             inputs = decoder.call(episode, step, held)
             sketch = probe(decoder.plan, inputs, sketch=True)
             done = episode.past + sum(episode.chunks[: step + 1])
-            if sketch.error is not None and self._prompts:
-                raise InputError(self._refusal(episode, step, done, sketch))
-            if sketch.error is not None:
+            if why := sketch.error or decoder.misfit(inputs):
+                if self._prompts:
+                    raise InputError(self._refusal(episode, step, done, str(why)))
+                if episode.greedy:
+                    self.is_cut_short = True
+                    self.missed[
+                        f"step {step} of {episode.label}, which the model refuses ({why})"
+                    ] = None
                 return
             self.reached |= sketch.reached
             tokens = f"{done} token{'s' * (done > 1)}"
@@ -71,16 +78,30 @@ class Episodes:
             if step + 1 == len(episode.chunks) or (outputs := outputs_of(trial)) is None:
                 return
             held = decoder.carried(held, outputs, step)
-            if episode.greedy and (logits := outputs[decoder.logits]).ndim in (2, 3):
-                low, high = decoder.vocabulary
-                last = logits[:, -1] if logits.ndim == 3 else logits
-                episode.tokens[:, done - episode.past] = low + last[:, low:high].argmax(-1)
+            if episode.greedy:
+                self._choose(episode.tokens[:, done - episode.past], outputs[decoder.logits])
 
-    def _refusal(self, episode: Episode, step: int, done: int, sketch: Probe) -> str:
+    def _choose(self, tokens: Data, logits: Any) -> None:
+        """The drawn tokens stay where the output holds no scores to choose by."""
+        low, high = self.decoder.vocabulary
+        if (
+            np.ndim(logits) in (2, 3)
+            and logits.dtype.kind in "fV"
+            and not len(logits) % len(tokens)
+        ):
+            scores = (
+                logits.reshape(len(tokens), -1, logits.shape[-1])[:, -1:, low:high]
+                if logits.size
+                else logits
+            )
+            if scores.size:
+                tokens[:] = low + scores[:, 0].argmax(-1)
+
+    def _refusal(self, episode: Episode, step: int, done: int, why: str) -> str:
         longest = next((n for n in self.lengths if n < done and not self._sketch_at(n + 1)), None)
         steps = f" and {len(episode.chunks) - 1} steps" * (len(episode.chunks) > 1)
         if longest is None:
-            return f"the model does not accept step {step} of {episode.label}: {sketch.error}"
+            return f"the model does not accept step {step} of {episode.label}: {why}"
         return (
             f"a prompt of {episode.chunks[0]} tokens{steps} is longer than the {longest} tokens "
             "that the model allows. Shorten the prompt, or lower --steps."
@@ -93,7 +114,10 @@ class Episodes:
             yield from map(self._from_prompt, self._prompts)
             return
         fixed, batch = decoder.fixed_size(1), decoder.fixed_size(0)
-        prompt, later = fixed or _PROMPT, (1,) * (_DECODER_STEPS if steps is None else steps)
+        prompt, later = (
+            fixed or _PROMPT,
+            (fixed or 1,) * (_DECODER_STEPS if steps is None else steps),
+        )
         yield self.drawn("a prompt", (prompt, *later), greedy=True)
         later = later[:2]
         if fixed is None:
@@ -125,7 +149,8 @@ class Episodes:
         name, steps = self.decoder.inputs["tokens"].name, self.wishes.steps
         prompt: Data = given[name]
         if steps is None:
-            steps = _DECODER_STEPS if self.wishes.prompt is not None else 0
+            goes_on = self.wishes.prompt is not None and self.decoder.fixed_size(1) in (None, 1)
+            steps = _DECODER_STEPS if goes_on else 0
         tokens, chunks = np.pad(prompt, [(0, 0), (0, steps)]), (prompt.shape[1], *[1] * steps)
         if self.decoder.fixed_size(1) == 1:  # It takes even a prompt one token at a time.
             return Episode("your prompt", tokens, (1,) * sum(chunks), given=given)
@@ -142,8 +167,9 @@ class Episodes:
     def _across(self, length: int) -> Iterator[Episode]:
         """Steps from just under a length to past it and, if it is cheap, a prompt past it."""
         is_end = not self.is_window(length)
-        start, label = max(length - 2, 1), f"an episode across {length} tokens"
-        steps = (1,) * (2 if is_end else 4)
+        unit = self.decoder.fixed_size(1) or 1
+        start, label = max(length - 2 * unit, 1), f"an episode across {length} tokens"
+        steps = (unit,) * (2 if is_end else 4)
         if self.affords(length + 3):
             yield self.drawn(label, (start, *steps))
             yield from () if is_end else [self.drawn("a long prompt", (length + 3,))]
@@ -190,7 +216,8 @@ class Episodes:
         """Of one step that brings the sequence to this length. None if the model refuses it."""
         if length > _FARTHEST:
             return None
-        found = self._sketch(replace(self.drawn("", (1,)), past=length - 1))
+        unit = self.decoder.fixed_size(1) or 1
+        found = self._sketch(replace(self.drawn("", (unit,)), past=max(length - unit, 0)))
         return None if found.error else found
 
     def _sketch(self, episode: Episode) -> Probe:
@@ -199,13 +226,18 @@ class Episodes:
 
 
 def stream(
-    plan: Plan, state: Mapping[str, str], chunks: Iterator[Mapping[str, Any]], outputs_of: OutputsOf
+    plan: Plan,
+    state: Mapping[str, str],
+    chunks: Iterator[Mapping[str, Any]],
+    outputs_of: OutputsOf,
+    missed: dict[str, None],
 ) -> Iterator[Trial]:
     """For any other model with state. It starts from zeros, and each chunk has all the inputs."""
     held: dict[str, Any] = {}
     for step, chunk in enumerate(chunks):
         inputs = {**chunk, **(held or {name: np.zeros_like(chunk[name]) for name in state})}
         if (sketch := probe(plan, inputs, sketch=True)).error is not None:
+            missed[f"step {step} of a stream, which the model refuses ({sketch.error})"] = None
             return
         yield (trial := Trial(inputs, f"step {step} of a stream", sizes=sketch.sizes, step=step))
         if (outputs := outputs_of(trial)) is None:

@@ -13,6 +13,8 @@ _EARLIER = r"(past(_?key_?values?)?s?|prev(ious)?|old|initial|init)"
 _LATER = r"(present(_?key_?values?)?s?|new|next|updated|final)"
 _STATE = re.compile(r"past|cache|state|kv|memory|^(h|c|hidden|cell)\d*$")
 _CACHE = re.compile(r"past|cache|kv", re.IGNORECASE)
+_KEPT = re.compile(r"present|cache", re.IGNORECASE)
+_SURELY_CACHE = re.compile(r"past[_.]?(key|[kv]v?\b|\d)|cache", re.IGNORECASE)
 _NEAR = 3  # Nodes between a cache and the output that extends it.
 
 
@@ -26,20 +28,33 @@ def paired_state(plan: Plan, given: Mapping[str, str]) -> dict[str, str]:
     for name in outputs:
         for stem in _stems(name, _LATER, "out(put)?", "n"):
             by_stem.setdefault(stem, []).append(name)
-    for value in free:
+    for value in sorted(free, key=lambda x: not _STATE.search(x.name.lower())):
         stems = _stems(value.name, _EARLIER, "in(put)?", "0")
         is_marked = re.search(rf"(^|[^a-z]){_EARLIER}([^a-z]|$)", value.name.lower())
         named = [
             x for stem in stems if is_marked or _STATE.search(stem) for x in by_stem.get(stem, ())
         ]
-        found = named or (_extending(plan, value.name) if _CACHE.search(value.name) else [])
+        is_cache = bool(_CACHE.search(value.name))
+        found = named or [
+            x for x in _extending(plan, value.name, is_cache) if is_cache or _KEPT.search(x)
+        ]
         # `hidden_states` in and out is one layer of a network, and no state.
         fitting = [
             x for x in found if x not in pairs.values() and _misfit(outputs[x], value) is None
         ]
         if fitting and not re.search("hidden_states|encoder_hidden", value.name):
             pairs[value.name] = fitting[0]
-    return pairs
+    return {name: pairs[name] for name in inputs if name in pairs}
+
+
+def unpaired_caches(plan: Plan, pairs: Mapping[str, str]) -> list[str]:
+    """The inputs that are named as a cache and that no output feeds. An encoder's needs none."""
+    return [
+        x.name
+        for x in plan.graph.input
+        if _SURELY_CACHE.search(x.name) and not re.search("encoder|cross", x.name)
+        if x.name not in pairs and x.name not in plan.initializers and slot_of(x).dtype.is_float
+    ]
 
 
 def _stems(name: str, marker: str, side: str, suffix: str) -> list[str]:
@@ -49,11 +64,14 @@ def _stems(name: str, marker: str, side: str, suffix: str) -> list[str]:
     return [stem, *([stem[:-1].rstrip("_")] if stem.endswith(suffix) and stem[:-1] else [])]
 
 
-def _extending(plan: Plan, name: str) -> list[str]:
+def _extending(plan: Plan, name: str, is_cache: bool) -> list[str]:
     """For outputs with no telling names: the only one that joins something to this input."""
     edge, joined = {name}, False
     for _ in range(_NEAR):
-        steps = [x for x in plan.steps if not edge.isdisjoint(x.reads)]
+        # What is appended to a cache is joined to it too, but does not come first.
+        steps = [
+            x for x in plan.steps if not edge.isdisjoint(x.reads if is_cache else x.inputs[:1])
+        ]
         steps = [x for x in steps if x.node.op_type in ("Concat", "Identity", "Cast", "Slice")]
         joined |= any(step.node.op_type == "Concat" for step in steps)
         edge = {output for step in steps for output in step.outputs}
@@ -68,6 +86,8 @@ def _checked(
     outputs: Mapping[str, ValueInfoProto],
 ) -> dict[str, str]:
     pairs: dict[str, str] = {}
+    if not isinstance(given, Mapping):
+        raise OptionError(f"state must be a dict from output to input, and {given!r} was given.")
     for output, name in given.items():
         for wanted, known, kind in ((output, outputs, "output"), (name, inputs, "input")):
             if wanted not in known:

@@ -18,7 +18,7 @@ from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Recipe
 from onnx_assay.inputs.roles import Flow
 from onnx_assay.inputs.searching import Search
-from onnx_assay.inputs.state import paired_state
+from onnx_assay.inputs.state import paired_state, unpaired_caches
 from onnx_assay.inputs.trial import Trial
 from onnx_assay.inputs.wishes import (
     Slot,
@@ -72,6 +72,8 @@ class Supply:
         for name, shape in wishes.shapes.items():
             if name in self._slots and self._slots[name].dims is None:
                 self._slots[name] = replace(self._slots[name], dims=tuple(shape))
+        if not isinstance(wishes.steps, int | np.integer | None):
+            raise OptionError(f"--steps must be a whole number, and {wishes.steps!r} was given.")
         check_wishes(wishes, self._slots)
         values = whole_values(wishes, model)
         self._given = [values | conform_inputs(given, model) for given in wishes.given or [{}]]
@@ -81,6 +83,11 @@ class Supply:
         self.episodes = self._episodes()
         """None unless the model is a decoder whose calls are ours to make."""
         self._reached: set[Plan] = set()
+        self._missed = dict.fromkeys(
+            f"a call with the model's own state in {name!r} (give --state OUTPUT={name})"
+            for name in unpaired_caches(self._plan, self.state)[:1]
+            if not self.is_given
+        )
         self._singles, self._all = _Kept(self._single_calls()), _Kept(self._trials())
         self._search: Search | None = None
 
@@ -115,6 +122,13 @@ class Supply:
         ]
         if not takes_ids or not all(tokens.name in prompt for prompt in prompts):
             return None
+        if not all(map(decoder.continues, prompts)):
+            if wishes.steps or wishes.prompt is not None:
+                raise OptionError(
+                    "these inputs cannot start an episode. Give at least one token, and leave out "
+                    "the mask, positions and lengths, which follow from the tokens."
+                )
+            return None
         return Episodes(decoder, wishes if self.state else replace(wishes, steps=0), prompts)
 
     def for_runtime(self, outputs_of: OutputsOf) -> Iterator[Trial]:
@@ -125,6 +139,9 @@ class Supply:
             yield trial
         if is_first or (self.episodes is None and not self.is_given):
             yield from self._singles
+        elif self.episodes is not None and self.episodes.is_cut_short:
+            with suppress(InputError):
+                yield from self._singles
 
     def _calls(self, outputs_of: OutputsOf) -> Iterator[Trial]:
         steps, given = self._wishes.steps, self._wishes.given
@@ -137,9 +154,19 @@ class Supply:
             elif not given and not Decoder(self._plan, self.state, self._wishes).is_known:
                 last = STREAM_STEPS if steps is None else steps
                 chunks = islice(self._searching().chunks(), last + 1)
+                yield from self._on_empty_state()
             else:
                 return
-            yield from stream(self._plan, self.state, chunks, outputs_of)
+            yield from stream(self._plan, self.state, chunks, outputs_of, self._missed)
+
+    def _on_empty_state(self) -> Iterator[Trial]:
+        """State that grows is empty on a real first call."""
+        fed = {axis for name, x in self._slots.items() if name not in self.state for axis in x.axes}
+        if any(set(self._slots[name].axes) - fed for name in self.state):
+            for trial in self._searching().emptied():
+                empty = {name for name, x in trial.inputs.items() if 0 in getattr(x, "shape", ())}
+                if empty and empty <= self.state.keys():
+                    yield trial
 
     def _searching(self) -> Search:
         if self._search is None:
@@ -264,6 +291,7 @@ class Supply:
             if miss.size <= _PLAUSIBLE
         ]
         found += self.episodes.missed if self.episodes else ()
+        found = [*self._missed, *found]
         return found if self._singles.made or (self.episodes and self.episodes.reached) else []
 
     def _trials(self) -> Iterator[Trial]:

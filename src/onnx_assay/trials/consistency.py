@@ -11,6 +11,7 @@ from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.evaluation import run_as_declared
 from onnx_assay.inputs import Episode, Episodes, Trial
+from onnx_assay.inputs.state import paired_state
 from onnx_assay.operators import NodeError, Plan
 from onnx_assay.oracle import Fault, Oracle, Tolerance
 from onnx_assay.trials.outcome import Outcome
@@ -33,11 +34,32 @@ def self_consistency(episodes: Episodes, tolerance: Tolerance) -> Outcome:
     try:
         for episode in _scripts(episodes):
             found = _Comparison(episodes, episode, tolerance).outcome()
+            if found.is_defect and (doubt := _doubt(episodes)):
+                return _left_out(doubt)
             if found.verdict != "same":
                 return found
     except (NodeError, LimitError) as error:
         return _left_out(f"it refuses one of the calls: {error}")
+    if decoder.appended:
+        output = decoder.state[decoder.appended[0]]
+        return Outcome(
+            "inconclusive",
+            None,
+            f"{output!r} holds only the new tokens, so the decoder agrees with itself only "
+            "if its caller appends them to the past",
+        )
     return Outcome("same")
+
+
+def _doubt(episodes: Episodes) -> str | None:
+    """Why a disagreement may be the fault of our calls."""
+    decoder = episodes.decoder
+    for name in decoder.strangers:
+        return f"its steps disagree while {name!r} stays the same, and it may be meant to change"
+    for name, output in paired_state(decoder.plan, {}).items():
+        if decoder.state.get(name) != output:
+            return f"its steps disagree under --state, and by their names {output!r} feeds {name!r}"
+    return None
 
 
 def _left_out(reason: str) -> Outcome:
@@ -61,7 +83,7 @@ def _scripts(episodes: Episodes) -> Iterator[Episode]:
     is_large = not episodes.affords(_AFFORDABLE)
     yield episodes.drawn("tokens one by one", (2, *[1] * (1 if is_large else _TOKENS - 2)))
     # With no positions to give, padding on the left would rightly move each token.
-    can_pad = decoder.takes_padding and ("positions" in decoder.inputs or decoder.counts_tokens)
+    can_pad = decoder.takes_padding and (decoder.moves_positions or decoder.counts_tokens)
     if can_pad and decoder.fixed_size(0) is None and not (is_large and episodes.is_given):
         padded = episodes.drawn("tokens beside padding", (_TOKENS, 1), rows=2)
         yield replace(padded, padding=(0, _PADDING))
@@ -86,10 +108,18 @@ class _Comparison:
         right = run_as_declared(self._plan, whole).outputs[name]
         shape = right.shape
         steps = np.repeat(np.arange(len(calls)), episode.chunks)[self._real]
-        if len(shape) == 3 and shape[1] == len(steps):
+        rests = [part.shape[1:] for part in parts]
+        are_scores = (
+            right.dtype.kind in "fV"
+            and right.ndim > 1
+            and {len(x) for x in parts} == {len(episode.tokens)}
+        )
+        if are_scores and len(shape) == 3 and rests == [(n, shape[2]) for n in episode.chunks]:
             seen = np.concatenate(parts, 1)[-1:, self._real]
-        else:  # It gives the logits of the last token only.
+        elif are_scores and set(rests) == {shape[1:]}:  # It gives the last token's logits only.
             seen, steps = parts[-1][-1:], steps[-1:]
+        else:
+            return _left_out(f"{name!r} does not hold logits as [batch, tokens, vocabulary]")
         seen = _rows(seen, shape)
         if _gap(right, seen) <= _CLOSE:
             return Outcome("same")

@@ -77,7 +77,7 @@ class _Run:
         """A random state and a shared buffer mean something in one layout only."""
         first, other = self._episodes.decoder, self._other
         pads_alike = other.takes_padding and first.counts_tokens == other.counts_tokens
-        pads_alike &= ("positions" in first.inputs) == ("positions" in other.inputs)
+        pads_alike &= first.moves_positions == other.moves_positions
         return not (episode.past or episode.capacity or (episode.padding and not pads_alike))
 
     def _attempt(self, trial: Trial) -> Seen:
