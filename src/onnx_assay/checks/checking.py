@@ -3,10 +3,12 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
 from onnx_assay import diagnosis, models
 from onnx_assay.checks.drift import Gates, with_drift
+from onnx_assay.checks.expected import against_expected, read_expected
 from onnx_assay.checks.report import THE_MODEL, Report, Result
 from onnx_assay.checks.results import nodes_of, result_of, subject_result, with_diagnosis
 from onnx_assay.checks.settings import (
@@ -14,6 +16,7 @@ from onnx_assay.checks.settings import (
     Settings,
     progress_of,
     refuse_unknown,
+    sets_of,
     supply_of,
     tolerance_of,
 )
@@ -40,6 +43,7 @@ def check(
     on: Any = ("ort",),
     inputs: Inputs = None,
     *,
+    expected: Inputs = None,
     diagnose: bool = True,
     repro: Folder = None,
     timeout: float = 600,
@@ -53,6 +57,8 @@ def check(
     `on` is a list of subjects, each a name such as `ort:basic` or an object. Inputs are generated
     unless given. A defect is traced to its nodes and passes and, with `repro`, gets a reproducer in
     a new folder under that one. A bad model, input or option raises AssayError.
+
+    With `expected`, a last result says whether the model itself gives those outputs.
     """
     refuse_unknown(settings)
     _refuse_repro(repro, diagnose)
@@ -65,7 +71,11 @@ def check(
     loaded = models.load(model)
     results: list[Result] = []
     progress = progress_of(settings, lambda: f"{subject.spec}: ")
-    supply = supply_of(loaded, inputs, settings)
+    folders = [
+        x for x in sets_of(expected) if isinstance(x, str | os.PathLike) and Path(x).is_dir()
+    ]
+    supply = supply_of(loaded, sets_of(inputs) or folders, settings)  # A test folder holds both.
+    wanted = read_expected(expected, loaded, supply)
     examiner = Examiner(loaded, supply, tolerance, progress=progress)
     facts = "check", (loaded.label,), settings.get("seed", 0)
     try:
@@ -85,6 +95,8 @@ def check(
         if supply.episodes is not None and supply.state:
             progress_of(settings, str)("checking the decoder against itself")
             results = _with_consistency(results, self_consistency(supply.episodes, tolerance))
+        if wanted:
+            results.append(against_expected(loaded, supply, wanted, tolerance))
     except KeyboardInterrupt:
         raise Interrupted(Report(tuple(results), *facts, interrupted=True)) from None
     return Report(tuple(results), *facts)

@@ -11,11 +11,13 @@ from onnx_assay.checks.storing import from_plain, to_plain
 from onnx_assay.core.errors import InputError
 from onnx_assay.drift import Drift
 from onnx_assay.models import write_atomically
+from onnx_assay.models.sources import SourceLine
 
 FORMAT = 1
 """A field may be added within a format, if it has a default. Anything else needs a migration."""
 THE_MODEL = "the model itself"
 """The subject of a result that blames the model, and no tool."""
+EXPECTED = "the expected outputs"
 VERDICTS = ("proved", "same", "differs", "failed", "unsupported", "inconclusive")
 
 
@@ -27,6 +29,7 @@ class Node:
     inputs: tuple[str, ...] = ()
     within: tuple[str, ...] = ()
     """The calls and the nodes with subgraphs that it lies in, outermost first."""
+    source: SourceLine | None = None
 
     def __str__(self) -> str:
         text = f"{', '.join(self.outputs)} = {self.op_type}({', '.join(self.inputs)})"

@@ -9,6 +9,8 @@ from onnx_assay.checks.evidence import Evidence, evidence_of
 from onnx_assay.checks.report import Change, Difference, Node, Result
 from onnx_assay.diagnosis import Diagnosis, model_text
 from onnx_assay.models import Model, node_label, origin, subgraphs
+from onnx_assay.models.graphs import all_nodes
+from onnx_assay.models.sources import source_of
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Fault
 from onnx_assay.subjects import Chain
@@ -28,7 +30,12 @@ def subject_result(
     """`model` is the user's, in whose nodes a defect of a chain's later link is told."""
     nodes = nodes_of(outcome.nodes, outcome.model)
     if diagnosis is not None and diagnosis.nodes:
-        nodes = tuple(Node(**asdict(site)) for site in diagnosis.nodes)
+        graph = all_nodes(outcome.model.proto.graph) if outcome.model else ()
+        written = {tuple(node.output): node for node in graph}
+        nodes = tuple(
+            Node(**asdict(site), source=source_of(written.get(site.outputs, NodeProto())))
+            for site in diagnosis.nodes
+        )
     link, own = None, nodes
     if isinstance(subject, Chain) and outcome.is_defect and outcome.link and outcome.model:
         link = outcome.link.spec
@@ -149,7 +156,11 @@ def nodes_of(nodes: Iterable[NodeProto], model: Model | None) -> tuple[Node, ...
     for node in nodes:
         *calls, own = origin(node) or (node,)
         within = (*places.get(_key(node), ()), *map(node_label, calls))
-        described.append(Node(own.name, own.op_type, tuple(own.output), tuple(node.input), within))
+        described.append(
+            Node(
+                own.name, own.op_type, tuple(own.output), tuple(node.input), within, source_of(own)
+            )
+        )
     return tuple(described)
 
 

@@ -43,10 +43,13 @@ def refuse_unknown(settings: Settings) -> None:
         raise TypeError(f"unexpected keyword argument {name!r}")
 
 
+def sets_of(given: Inputs) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
 def supply_of(model: Model, inputs: Inputs, settings: Settings) -> Supply:
-    sets = inputs if isinstance(inputs, list | tuple) else [] if inputs is None else [inputs]
     given: list[Any] = [
-        read_inputs(x, model) if isinstance(x, str | os.PathLike) else x for x in sets
+        read_inputs(x, model) if isinstance(x, str | os.PathLike) else x for x in sets_of(inputs)
     ]
     for each in given:
         if not isinstance(each, Mapping):

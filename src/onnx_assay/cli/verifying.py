@@ -66,6 +66,12 @@ Examples:
     shell_complete=complete_subject,
     help="A runtime or a transform.  [default: ort]",
 )
+@click.option(
+    "--expected",
+    multiple=True,
+    type=PATH,
+    help="The outputs that the model should give, one for each --inputs.",
+)
 @input_options
 @episode_options
 @judging_options
@@ -81,7 +87,7 @@ def check(model: str, on: tuple[str, ...], inputs: tuple[str, ...], **options: A
     # The workers start now, and load their tools while the model is read.
     handles = [subjects.resolve(name, timeout=options["timeout"]) for name in on or ["ort"]]
     source = models.read(model)
-    files = report_files(options, [model, source, *inputs])
+    files = report_files(options, [model, source, *inputs, *options["expected"]])
     _refuse_clash(options["repro"], files)
     deliver(lambda tell: checks.check(source, handles, inputs, progress=tell, **options), files)
 

@@ -95,6 +95,16 @@ class Supply:
     def is_given(self) -> bool:
         return bool(self._wishes.given) or self._wishes.prompt is not None
 
+    @property
+    def given(self) -> Sequence[Mapping[str, Any]]:
+        return self._wishes.given
+
+    def generated_inputs(self) -> list[str]:
+        """Those that the user did not give, and that follow from no episode."""
+        drawn = self.episodes.decoder.constants if self.episodes else self._slots
+        lacking = (slot.name for given in self._given for slot in self._lacking(given))
+        return [name for name in lacking if name in drawn and name not in self._wishes.values]
+
     def _episodes(self) -> Episodes | None:
         wishes, decoder = self._wishes, Decoder(self._plan, self.state, self._wishes)
         if not self.state and (wishes.steps is not None or wishes.prompt is not None):

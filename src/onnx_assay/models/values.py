@@ -28,11 +28,11 @@ _CONTAINERS: dict[str | None, Any] = {
 _UNREADABLE = (ValueError, EOFError, RecursionError, DecodeError, zipfile.BadZipFile, zlib.error)
 
 
-def read_inputs(path: str | os.PathLike[str], model: Model) -> dict[str, Any]:
+def read_inputs(path: str | os.PathLike[str], model: Model, stem: str = "input") -> dict[str, Any]:
     """Inputs from a .npz, .npy or .json file or a test_data_set folder, fitted to the model."""
     path = Path(path)
     try:
-        return conform_inputs(_read(path, model), model)
+        return conform_inputs(_read(path, model, stem), model)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
     except (InputError, ModelError) as error:
@@ -41,9 +41,9 @@ def read_inputs(path: str | os.PathLike[str], model: Model) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not what its suffix says: {error}") from None
 
 
-def _read(path: Path, model: Model) -> Mapping[str, Any]:
+def _read(path: Path, model: Model, stem: str) -> Mapping[str, Any]:
     if path.is_dir():
-        return _read_test_data_set(path, model)
+        return _read_test_data_set(path, model, stem)
     with path.open("rb") as file:
         match path.suffix.lower():
             case ".json":
@@ -84,20 +84,20 @@ def _read_array(file: IO[bytes]) -> Data:
     return npy.read_array(file, allow_pickle=False)
 
 
-def _read_test_data_set(folder: Path, model: Model) -> dict[str, Any]:
+def _read_test_data_set(folder: Path, model: Model, stem: str) -> dict[str, Any]:
     types = {value.name: value.type for value in model.proto.graph.input}
     names = required_inputs(model)
     given: dict[str, Any] = {}
-    while (file := folder / f"input_{len(given)}.pb").exists():
+    while (file := folder / f"{stem}_{len(given)}.pb").exists():
         content, name = file.read_bytes(), "".join(names[len(given) : len(given) + 1])
         message = _CONTAINERS.get(types.get(name, TypeProto()).WhichOneof("value"), TensorProto)
         proto = message.FromString(content)
         name = proto.name if proto.name in types else name
         if not name or name in given:
-            raise InputError(f"{file.name} matches no input of the model that is still free.")
+            raise InputError(f"{file.name} matches no {stem} of the model that is still free.")
         given[name] = _from_proto(proto)
     if not given and names:
-        raise InputError("it has no input_0.pb. Give a test_data_set folder.")
+        raise InputError(f"it has no {stem}_0.pb. Give a test_data_set folder.")
     return given
 
 

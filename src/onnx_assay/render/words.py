@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from onnx_assay.checks import Coverage, Node, Report, Result
-from onnx_assay.checks.report import THE_MODEL
+from onnx_assay.checks.report import EXPECTED, THE_MODEL
 from onnx_assay.render.drift import drift_rows
 
 MARKS = {"good": "✓", "bad": "✗", "unknown": "?"}
@@ -55,6 +55,12 @@ def headline(report: Report) -> str:
         return _campaign_headline(report.coverage, len(results))
     if not results:
         return "Nothing was judged"
+    if results[-1].subject == EXPECTED:
+        gives = {"same": "gives", "differs": "does not give"}.get(
+            results[-1].verdict, "may not give"
+        )
+        rest = headline(replace(report, results=results[:-1]))
+        return f"The model {gives} the expected outputs. {rest}"
     if results[-1].subject == THE_MODEL:
         rest = headline(replace(report, results=results[:-1]))
         return f"The decoder disagrees with itself. {rest}"
@@ -134,6 +140,8 @@ def interruption(report: Report) -> str:
 
 
 def advice(result: Result, command: str) -> str | None:
+    if result.subject == EXPECTED:
+        return "Look at the export, or at how the outputs were made." if result.is_defect else None
     if result.subject == THE_MODEL:
         return "Export it again, and look at how it takes its positions, its mask and its cache."
     if result.verdict == "unsupported":
@@ -191,6 +199,10 @@ def _rows(result: Result) -> Iterator[Row]:
         start = f"{first.name}{first.place} is {first.seen} and should be {first.expected}"
         yield Row("starts at", [start])
     yield Row("node" + "s" * (len(result.nodes) > 1), list(map(_node, result.nodes)), "code")
+    sources = dict.fromkeys(node.source for node in result.nodes if node.source)
+    yield Row(
+        "source", [text for x in list(sources)[:2] for text in (str(x), x.text) if text], "code"
+    )
     yield Row("state", [result.state or ""])
     yield Row("covered", [result.covered or ""])
     yield Row("changed", changes(result))

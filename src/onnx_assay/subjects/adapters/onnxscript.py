@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
 from typing import Any
-from unittest import mock
 
 from . import About
 
@@ -57,6 +56,8 @@ def passes() -> list[str]:
 
 
 def transform(model: Any, off: Sequence[str]) -> Any:
+    from unittest import mock
+
     from onnx_ir.passes import PassResult
     from onnxscript import optimizer
 
@@ -74,6 +75,8 @@ def transform(model: Any, off: Sequence[str]) -> Any:
 
 
 def fired(model: Any, off: Sequence[str]) -> list[str]:
+    from unittest import mock
+
     names = []
 
     def watch(name: str, owner: Any, method: str) -> Any:
