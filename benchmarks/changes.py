@@ -11,6 +11,7 @@ import sys
 import time
 from collections import Counter
 from functools import cache
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,18 @@ import onnx_assay as assay
 from benchmarks.real_models import fetch
 from onnx_assay import models
 
-# Out of 100. The costly models get fewer, so that a run takes minutes.
+# How many changes each model gets. The costly ones get fewer, so that a run takes under an hour.
+QUOTAS = {
+    **{
+        "voice": 230,
+        "voice-opset15": 235,
+        "voice-sequence": 235,
+        "ocr-classifier": 90,
+        "magika": 70,
+    },
+    **{"ocr-detector": 50, "ocr-recogniser": 40, "minilm": 27, "minilm-int8": 15, "speech": 8},
+}
+# Out of 100, how often a seed falls on each model. Seeds past a model's quota are passed over.
 SHARES = {
     **{"voice": 14, "voice-opset15": 16, "voice-sequence": 16, "ocr-classifier": 18, "magika": 10},
     **{"ocr-detector": 9, "ocr-recogniser": 5, "minilm": 5, "minilm-int8": 5, "speech": 2},
@@ -190,9 +202,21 @@ def original(name):
     return model, live, floats
 
 
+def model_of(rng):
+    return str(rng.choice(list(SHARES), p=np.array(list(SHARES.values())) / 100))
+
+
+def seeds():
+    left = Counter(QUOTAS)
+    for seed in count():
+        if left[name := model_of(np.random.default_rng(seed))]:
+            left[name] -= 1
+            yield seed
+
+
 def changed(seed):
     rng = np.random.default_rng(seed)
-    name = str(rng.choice(list(SHARES), p=np.array(list(SHARES.values())) / 100))
+    name = model_of(rng)
     kind = KINDS[seed % len(KINDS)]
     model, live, floats = original(name)
     proto = model.whole()
@@ -233,12 +257,14 @@ def main():
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
     done = {row["seed"] for row in stored()}
-    for seed in range(part, arguments.count, parts):
+    for seed in islice(seeds(), part, min(arguments.count, sum(QUOTAS.values())), parts):
         if seed not in done:
             with path.open("a") as file:
                 print(json.dumps(result_of(seed)), file=file)
     rows = stored()
     verdicts = Counter(row["verdict"] for row in rows)
+    for name in QUOTAS:
+        print(f"{name:16}{dict(Counter(row['verdict'] for row in rows if row['model'] == name))}")
     same = [row for row in rows if row["verdict"] == "same"]
     unexplained = [x for x in same if not x["changes"] or not all(y[2] for y in x["changes"])]
     print(f"{len(rows)} changes: {dict(verdicts)}. {len(unexplained)} are the same with no reason.")
