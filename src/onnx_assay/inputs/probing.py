@@ -12,10 +12,11 @@ from onnx_assay.core.dtypes import BOOL, FLOAT32, Data
 from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import enforce
 from onnx_assay.core.primitive import Primitive, compute, infer
+from onnx_assay.core.primitives.indexing import unbroadcast
 from onnx_assay.core.reading import Branch, Reading
 from onnx_assay.core.rounding import Approximate, Rounded, Summed, Unordered
 from onnx_assay.core.sizes import size_watcher
-from onnx_assay.core.tensor import Array, Tensor, Value
+from onnx_assay.core.tensor import PRIMITIVES, Array, Tensor, Value
 from onnx_assay.evaluation import UNKNOWN, TolerantWalk, feeds_of, open_elements
 from onnx_assay.inputs.thresholds import Recorder, Span, Tables, Threshold
 from onnx_assay.operators import NodeError, Plan, Scope, Step
@@ -140,12 +141,13 @@ def _left_blank(
         return None
     dtype, shape = cast(Any, primitive.infer(*operands, **parameters))
     if not floats:  # Integers may be sizes or indices, so fewer of them are left out.
-        checks_indices = primitive.name.startswith(("take_", "scatter"))
+        checks_indices = primitive.name.startswith("scatter")
         if checks_indices or None in shape or math.prod(shape) <= _COMPUTED_INTEGERS:
             return None
-        if primitive.name == "take":
+        if primitive.name in ("take", "take_along"):
             rows = Array(np.zeros(operands[0].data.shape[parameters["axis"]], bool), BOOL)
-            compute(primitive, [rows, operands[1]], {"axis": 0})
+            indices = Array(unbroadcast(operands[1].data), operands[1].dtype)
+            compute(cast(Primitive, PRIMITIVES["take"]), [rows, indices], {"axis": 0})
     enforce("tensor_bytes", 8 * math.prod(shape), f"a tensor would have the shape {shape}")
     return _Blank(np.broadcast_to(np.ones((), dtype.storage), shape), dtype)
 

@@ -24,10 +24,10 @@ class Piece:
 
 def pieces_of(marked: Model, sizes: Mapping[str, int | None]) -> list[Piece]:
     """`sizes` holds the original's values in its order, with the bytes of each that is a tensor."""
-    if sum(filter(None, sizes.values())) < _PIECE_BYTES:
-        return []  # One session then serves every trial.
     graph = marked.proto.graph
     shown = {value.name for value in graph.output}
+    if sum(sizes.get(name) or 0 for name in shown) < _PIECE_BYTES:
+        return []  # One session then serves every trial.
     nodes = _in_order(graph.node, {name: i for i, name in enumerate(sizes) if name in shown})
     weights = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
     last_read = {name: index for index, node in enumerate(nodes) for name in reads_of(node)}

@@ -57,7 +57,17 @@ def _taken_along(x: Tensor, indices: Tensor, *, axis: int) -> Inferred:
 
 
 def _take_along(x: Data, indices: Data, *, axis: int) -> Data:
-    return np.take_along_axis(x, _in_range(indices, x.shape[axis]), axis)
+    few = _in_range(unbroadcast(indices), x.shape[axis])
+    if axis < x.ndim - 1 and few.shape[-1] == 1 and indices.size:  # Whole rows, as from a cache.
+        where: list[Data] = list(np.indices(indices.shape[:-1], sparse=True))
+        where[axis] = np.broadcast_to(few[..., 0], indices.shape[:-1])
+        return np.asarray(x[tuple(where)])
+    return np.take_along_axis(x, np.broadcast_to(few, indices.shape), axis)
+
+
+def unbroadcast(x: Data) -> Data:
+    """With size 1 on each axis along which it only repeats one element."""
+    return x[(..., *(slice(None) if stride else slice(1) for stride in x.strides))]
 
 
 def _scattered(x: Tensor, indices: Tensor, updates: Tensor) -> Inferred:
