@@ -45,6 +45,7 @@ class Episodes:
         self, decoder: Decoder, wishes: Wishes, prompts: Sequence[Mapping[str, Any]] = ()
     ) -> None:
         self.decoder, self.wishes, self._prompts = decoder, wishes, prompts
+        self._sketches: dict[int, Probe | None] = {}
         self.reached: set[Plan] = set()
         self.missed: dict[str, None] = {}
         """What no episode could try, in words."""
@@ -197,16 +198,13 @@ class Episodes:
     @cached_property
     def lengths(self) -> list[int]:
         """The numbers of tokens at which a window cuts in or a table ends."""
-        known: dict[int, Mapping[Threshold, Span] | None] = {}
 
         def spans_at(length: int) -> Mapping[Threshold, Span] | None:
-            if length not in known:
-                found = self._sketch_at(length)
-                known[length] = found.spans if found else None
-            return known[length]
+            found = self._sketch_at(length)
+            return found.spans if found else None
 
-        roots = crossing_sizes(spans_at, _LADDER, spans_at(_LADDER[-1]) or ()).values()
-        far = sorted({n for n in roots if _PROMPT + 1 < n <= _FARTHEST and self._sketch_at(n)})
+        roots = set(crossing_sizes(spans_at, _LADDER, spans_at(_LADDER[-1]) or ()).values())
+        far = sorted(n for n in roots if n > _PROMPT + 1 and self._sketch_at(n))
         # One window or table shows as several thresholds that lie side by side.
         distinct = [n for n, after in zip(far, [*far[1:], np.inf], strict=False) if after > n + 1]
         self.missed |= {f"a length of {n} tokens": None for n in distinct[_MOST_LENGTHS:]}
@@ -216,9 +214,11 @@ class Episodes:
         """Of one step that brings the sequence to this length. None if the model refuses it."""
         if length > _FARTHEST:
             return None
-        unit = self.decoder.fixed_size(1) or 1
-        found = self._sketch(replace(self.drawn("", (unit,)), past=max(length - unit, 0)))
-        return None if found.error else found
+        if length not in self._sketches:
+            unit = self.decoder.fixed_size(1) or 1
+            found = self._sketch(replace(self.drawn("", (unit,)), past=max(length - unit, 0)))
+            self._sketches[length] = None if found.error else found
+        return self._sketches[length]
 
     def _sketch(self, episode: Episode) -> Probe:
         inputs = self.decoder.call(episode, 0, self.decoder.start(episode, blank=True))
