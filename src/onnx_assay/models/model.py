@@ -12,6 +12,7 @@ from onnx_assay.core.dtypes import Data
 from onnx_assay.core.errors import ModelError
 from onnx_assay.core.limits import enforce
 from onnx_assay.models.graphs import OPSET_KEY, all_tensors, metadata, normal_domain, versions
+from onnx_assay.models.mapping import MappedFiles
 from onnx_assay.models.tensors import decode, is_external, locate
 
 
@@ -35,9 +36,12 @@ class Model:
         return self.folder is not None and any(map(is_external, all_tensors(self.proto)))
 
     @cached_property
-    def _mapped(self) -> dict[Path, Data]:
-        # One map a file and not one a tensor, because each holds a file descriptor.
-        return {}
+    def _mapped(self) -> MappedFiles:
+        return MappedFiles()
+
+    def note_use(self, size: int) -> None:
+        """Say that so many bytes of weights are about to be read."""
+        self._mapped.note_use(size)
 
     def files(self) -> set[Path]:
         """The files that this model reads, which nothing may overwrite."""
@@ -59,9 +63,7 @@ class Model:
         extent = locate(tensor, self.folder)
         if not extent.length:
             return np.empty(0, np.uint8)
-        if extent.file not in self._mapped:
-            self._mapped[extent.file] = np.asarray(np.memmap(extent.file, np.uint8, "r"))
-        return self._mapped[extent.file][extent.offset : extent.offset + extent.length]
+        return self._mapped.bytes_of(extent.file)[extent.offset : extent.offset + extent.length]
 
     def whole(self) -> ModelProto:
         """A copy that holds its external data."""

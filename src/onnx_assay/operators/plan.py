@@ -87,6 +87,7 @@ class Plan:
     def initializer(self, name: str) -> Array:
         if name not in self._arrays:
             self._arrays[name] = self.model.array(self.initializers[name])
+        self.model.note_use(self._arrays[name].nbytes)
         return Array.of(self._arrays[name], settled=True)
 
     @cached_property
