@@ -78,6 +78,7 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
     with pytest.raises(ModelError, match="No such file"):
         models.load(tmp_path / "m.onnx")
     models.save(PROTO, tmp_path / "m.onnx")
+    (tmp_path / "other.onnx").touch()
     with pytest.raises(ModelError, match=r"is a folder.*m\.onnx"):
         models.load(tmp_path)
 
