@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import onnx_assay as assay
 from benchmarks.real_models import fetch
@@ -59,3 +60,20 @@ def test_the_runtime_with_no_defect_passes(name):
     (result,) = assay.check(real(name), trials=3).results
     assert result.verdict == "same"
     assert result.resolution < 1e-3
+
+
+def test_a_bias_that_only_huge_inputs_reach_is_not_harmless():
+    """Its channel is off on the usual inputs, and later saturation damps it on the huge ones."""
+    source = real("voice")
+    changed = source.whole()
+    graphs = list(models.graphs.all_graphs(changed.graph))
+    nodes = (node for graph in graphs for node in graph.node)
+    conv = next(x for x in nodes if x.name == "16k//encoder/encoder.3/reparam_conv/Conv")
+    stored = {t.name: t for graph in graphs for t in graph.initializer}
+    stored |= {
+        n.output[0]: n.attribute[0].t for g in graphs for n in g.node if n.op_type == "Constant"
+    }
+    bias = numpy_helper.to_array(tensor := stored[conv.input[2]]).copy()
+    bias[108] *= -1
+    tensor.CopyFrom(numpy_helper.from_array(bias, tensor.name))
+    assert not assay.compare(source, changed, diagnose=False).ok

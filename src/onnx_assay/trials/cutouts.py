@@ -23,6 +23,9 @@ from onnx_assay.proof import Part, Read
 from onnx_assay.trials.verdicts import identical
 
 _RESULT = "the changed value"
+# Outputs that move by less than the first share, and by less than the second share of the change
+# itself, have damped it, as a saturated function does. Other inputs may let it through.
+_CLEARLY_MOVED, _DAMPED = 1e-4, 1e-2
 _MASKING = -1e4
 _MOST_CHANGED = 0.01  # Of the largest gap. Smaller ones may be roundings beside the change itself.
 
@@ -143,7 +146,7 @@ class Exposure:
     """Whether the outputs of one trial depend on the elements that a change alters.
 
     If they do and still agree, the change is undone, or too small, or of a kind that the later
-    nodes ignore. If a choice, a mask or a lookup has dropped them, the trial says nothing of it.
+    nodes ignore. If they were dropped or damped on the way, the trial says nothing of it.
     """
 
     def __init__(self, plan: Plan, trial: Trial) -> None:
@@ -153,16 +156,26 @@ class Exposure:
     def _unchanged(self) -> dict[str, Any] | None:
         return self._outputs(TolerantWalk(Reading()))
 
-    def shows(self, part: Part, cut: Cutout) -> bool:
+    def shows(self, part: Part, cut: Cutout, sizes: list[float]) -> bool:
+        """`sizes` collects how large the change is on each trial. Huge inputs may drown it."""
         old, new = (probe(plan, cut.inputs).outputs.get(_RESULT) for plan in cut.plans)
         if old is None or new is None or part.last is None:
             return True
         if old.dtype.kind == new.dtype.kind == "f" and old.shape == new.shape:
             masks = np.maximum(old, new) < _MASKING  # Such a value is there to be dropped.
-            if masks.any() and np.allclose(old[~masks], new[~masks], _MOST_CHANGED):
+            close = np.isclose(old, new, _MOST_CHANGED)
+            if close[~masks].all() and not close[masks].all():
                 return True
         runs = (self._outputs(_Altering(part, old, new, least)) for least in (1, 0.5))
-        return any(outputs is None or not identical(outputs, self._unchanged) for outputs in runs)
+        sizes.append(_movement(old, new))
+        least = min(_CLEARLY_MOVED, _DAMPED * max(sizes))
+        before = self._unchanged
+        return any(
+            outputs is None
+            or before is None
+            or any(_movement(before[n], x) > least for n, x in outputs.items())
+            for outputs in runs
+        )
 
     def _outputs(self, walk: TolerantWalk) -> dict[str, Any] | None:
         try:
@@ -174,6 +187,19 @@ class Exposure:
             name: x.data.astype(np.float64) + 0.0 if _is_float(x) else from_value(x)
             for name, x in values.items()
         }
+
+
+def _movement(old: Any, new: Any) -> float:
+    """The largest change as a share of the largest value. Any other kind of change is infinite."""
+    if identical(old, new):
+        return 0.0
+    are_floats = all(isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in (old, new))
+    if not are_floats or old.shape != new.shape:
+        return np.inf
+    with np.errstate(all="ignore"):
+        alike = (old == new) | (np.isnan(old) & np.isnan(new))
+        gaps = np.nan_to_num(np.where(alike, 0, np.abs(new - old)), nan=np.inf, posinf=np.inf)
+        return float(gaps.max() / np.abs(old[np.isfinite(old)]).max(initial=1e-300))
 
 
 def _is_float(value: Value) -> TypeGuard[Array]:

@@ -68,6 +68,7 @@ class Settling:
         self._settled: dict[int, Settled] = {}
         self._witnesses: dict[int, _Witness] = {}
         self._seen: dict[int, dict[str, tuple[float, float]]] = {}
+        self._sizes: dict[int, list[float]] = {}
         self._alone: set[int] = set()
         """The changes that are harmless whatever the rest of the model does."""
         self._without_witness: set[Any] = set()
@@ -126,7 +127,8 @@ class Settling:
             probes = [probe(plan, cut.inputs) for plan in cut.plans]
             if unshared_lengths(probes, [list(plan.all_steps()) for plan in cut.plans]):
                 self._with_tables.add(index)
-        if reached and not reached.doubt and not exposure.shows(self._changes[index].parts[0], cut):
+        part, sizes = self._changes[index].parts[0], self._sizes.setdefault(index, [])
+        if reached and not reached.doubt and not exposure.shows(part, cut, sizes):
             reached = replace(reached, doubt=_HIDDEN)
         if reached and not reached.doubt:
             self._reached.add(index)
