@@ -70,11 +70,11 @@ def planted() -> bool:
         name: ("distilgpt2", lambda changes=changes: Runtime(gpt2, **changes), step)
         for name, (changes, _, step) in DEFECTS.items()
     }
-    # The episode across the window of 24 starts at 22 tokens.
+    # The episode across the window of 24 starts at 23 tokens.
     cases["a window one too short"] = (
         "gemma-float32",
         lambda: _changed("gemma-float32", _other_window),
-        2,
+        1,
     )
     cases["a wrong rotary base"] = (
         "llama-float32",

@@ -203,7 +203,7 @@ class Episodes:
             found = self._sketch_at(length)
             return found.spans if found else None
 
-        roots = set(crossing_sizes(spans_at, _LADDER, spans_at(_LADDER[-1]) or ()).values())
+        roots = set(crossing_sizes(spans_at, _LADDER, spans_at(_LADDER[-1]) or (), min).values())
         far = sorted(n for n in roots if n > _PROMPT + 1 and self._sketch_at(n))
         # One window or table shows as several thresholds that lie side by side.
         distinct = [n for n, after in zip(far, [*far[1:], np.inf], strict=False) if after > n + 1]

@@ -20,11 +20,15 @@ def may_follow_a_size(span: Span) -> bool:
 
 
 def crossing_sizes(
-    spans_at: SpansAt, ladder: Sequence[int], thresholds: Iterable[Threshold]
+    spans_at: SpansAt,
+    ladder: Sequence[int],
+    thresholds: Iterable[Threshold],
+    pick: Callable[[int, int], int] = max,
 ) -> dict[Threshold, int]:
     """For each threshold, the least size at which its margin reaches 0.
 
-    Margins mostly grow in proportion to a size, so a few small sizes tell of a large one.
+    Margins mostly grow in proportion to a size, so a few small sizes tell of a large one. With
+    `max` all of a threshold's elements have reached 0, and with `min` the first has.
     """
     thresholds = list(thresholds)
     least, most = next(filter(None, map(spans_at, ladder)), None), spans_at(ladder[-1])
@@ -44,7 +48,7 @@ def crossing_sizes(
             if points not in known:  # The layers of a model repeat one threshold.
                 known[points] = _root(points, spans_at, threshold, end)
             if (size := known[points]) is not None:
-                found[threshold] = max(size, found.get(threshold, 0))
+                found[threshold] = pick(size, found.get(threshold, size))
     return found
 
 
