@@ -62,18 +62,24 @@ def test_the_runtime_with_no_defect_passes(name):
     assert result.resolution < 1e-3
 
 
-def test_a_bias_that_only_huge_inputs_reach_is_not_harmless():
-    """Its channel is off on the usual inputs, and later saturation damps it on the huge ones."""
+@pytest.mark.parametrize(
+    ("layer", "operand", "place"),
+    [
+        (3, 2, 108),  # Its channel is off on usual inputs, and saturation damps it on huge ones.
+        (1, 1, (42, 18, 0)),  # On the shortest input, this tap sees only padding.
+    ],
+)
+def test_a_weight_that_the_usual_inputs_miss_is_not_harmless(layer, operand, place):
     source = real("voice")
     changed = source.whole()
     graphs = list(models.graphs.all_graphs(changed.graph))
     nodes = (node for graph in graphs for node in graph.node)
-    conv = next(x for x in nodes if x.name == "16k//encoder/encoder.3/reparam_conv/Conv")
+    conv = next(x for x in nodes if x.name == f"16k//encoder/encoder.{layer}/reparam_conv/Conv")
     stored = {t.name: t for graph in graphs for t in graph.initializer}
     stored |= {
         n.output[0]: n.attribute[0].t for g in graphs for n in g.node if n.op_type == "Constant"
     }
-    bias = numpy_helper.to_array(tensor := stored[conv.input[2]]).copy()
-    bias[108] *= -1
-    tensor.CopyFrom(numpy_helper.from_array(bias, tensor.name))
+    weights = numpy_helper.to_array(tensor := stored[conv.input[operand]]).copy()
+    weights[place] *= -1
+    tensor.CopyFrom(numpy_helper.from_array(weights, tensor.name))
     assert not assay.compare(source, changed, diagnose=False).ok

@@ -38,6 +38,7 @@ from onnx_assay.trials.verdicts import identical
 _ON_WHOLE_MODELS = "no trial of the whole models shows a difference"
 _LEFT_OPEN = "the standard leaves its result open, and not the original's"
 _ROUNDED = "it rounds a result that the original has exactly, and a later step may jump on that"
+_SHORT = 4  # On a shorter axis, a tap of a kernel may see only padding.
 _HIDDEN = "it changes a value, but on no input tried did an output depend on the changed elements"
 _ADVICE = "Give inputs that lead there with --inputs, or state your domain with --range"
 _A_ROW = "a row of a table that has changed"
@@ -68,6 +69,7 @@ class Settling:
         self._settled: dict[int, Settled] = {}
         self._witnesses: dict[int, _Witness] = {}
         self._seen: dict[int, dict[str, tuple[float, float]]] = {}
+        self._longest: dict[tuple[int, str, int], int] = {}
         self._sizes: dict[int, list[float]] = {}
         self._alone: set[int] = set()
         """The changes that are harmless whatever the rest of the model does."""
@@ -95,14 +97,15 @@ class Settling:
     def learn_from(self, trials: Sequence[Trial], *, thorough: bool) -> None:
         """Search each change that they lead to for a witness, and see which they reach.
 
-        A search keeps the sizes that it starts from. With `thorough`, other sizes are tried too.
+        A search keeps the sizes that it starts from. It is made again where a short axis has grown
+        and, with `thorough`, at the largest sizes.
         """
         self._trials += trials
         cheap = [x for x in trials if not x.harsh and _elements(x) <= _CHEAP]
         largest = max(cheap, key=_elements, default=None)
         for trial in trials:
             shapes = tuple(getattr(x, "shape", None) for x in trial.inputs.values())
-            again = self._alone if thorough and shapes not in self._shapes else ()
+            again = self._alone if shapes not in self._shapes else ()
             again = again if any(trial is x for x in cheap) else ()
             self._shapes.add(shapes)
             pending = [
@@ -116,9 +119,20 @@ class Settling:
             exposure = Exposure(self._plans[0], trial)
             for index, cut in zip(pending, cutouts(self._plans, parts, trial), strict=True):
                 if cut is not None and not _is_idle(cut):
-                    if index in again and trial is largest:
+                    has_grown = self._has_grown(index, cut)
+                    if index in again and (has_grown or (thorough and trial is largest)):
                         self._unsettle(index)
                     self._learn(index, cut, trial, exposure)
+
+    def _has_grown(self, index: int, cut: Cutout) -> bool:
+        """Whether an axis is longer than so far, when it was too short to show every change."""
+        grown = False
+        for name, value in cut.inputs.items():
+            for axis, size in enumerate(np.shape(value) if isinstance(value, np.ndarray) else ()):
+                longest = self._longest.setdefault((index, name, axis), size)
+                grown |= longest < min(size, _SHORT)
+                self._longest[index, name, axis] = max(longest, size)
+        return grown
 
     def _learn(self, index: int, cut: Cutout, trial: Trial, exposure: Exposure) -> None:
         reached = self._witness(index, cut, Trial(cut.inputs, trial.label))
@@ -154,7 +168,8 @@ class Settling:
         self._settled.pop(index, None)
 
     def _search(self, index: int, cut: Cutout) -> None:
-        form, outside = (_form(cut), self._changes[index].is_sensitive), None
+        short = tuple(min(n, _SHORT) for x in cut.inputs.values() for n in getattr(x, "shape", ()))
+        form, outside = (_form(cut), short, self._changes[index].is_sensitive), None
         search = LocalSearch(cut.plans, cut.inputs)
         tried: list[Trial] = []
         for trial in search.trials() if form not in self._without_witness else ():
