@@ -156,7 +156,7 @@ class RuntimeHandle(Handle):
         """The graph that the runtime really runs, unvalidated. None if it has no way to show it."""
         if not hasattr(self.adapter, "optimize"):
             return None
-        if model.has_external_data and stored(model)["large"]:
+        if model.has_external_data:
             # Unchanged weights stay where they lie. This fails if the new ones pass 2 GB.
             with suppress(SubjectFailure):
                 saved = self._saved(model, apart=False)
