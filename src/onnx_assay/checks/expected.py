@@ -23,10 +23,12 @@ from onnx_assay.trials.verdicts import Seen, weigh
 def read_expected(expected: Inputs, model: Model, supply: Supply) -> list[dict[str, Any]]:
     """One set for each set of inputs. A set may leave outputs out."""
     sets = sets_of(expected)
-    if sets and len(sets) != len(supply.given):
+    if not sets:
+        return []
+    if len(sets) != len(supply.given):
         counts = f"{len(sets)} and {len(supply.given)} were given"
         raise OptionError(f"each --expected goes with one --inputs, and {counts}.")
-    if sets and (lacking := supply.generated_inputs()):
+    if lacking := supply.generated_inputs():
         raise OptionError(f"--expected needs every input, and {lacking[0]!r} was not given.")
     # As inputs of any shape, they are read like any others, and a wrong shape is a finding.
     reader = ModelProto()

@@ -14,7 +14,7 @@ from onnx_assay.core.dtypes import Data
 from onnx_assay.core.limits import current_limits, limits
 from onnx_assay.inputs.lengths import crossing_sizes, may_follow_a_size
 from onnx_assay.inputs.moves import Bounds, Move, moves_across, moves_of_elements
-from onnx_assay.inputs.probing import Inputs, Probe, probe
+from onnx_assay.inputs.probing import RUN_WORK, Inputs, Probe, probe
 from onnx_assay.inputs.rows import in_batches, key_rows, rule_rows
 from onnx_assay.inputs.sweeping import Sweep, unshared_lengths
 from onnx_assay.inputs.thresholds import ABOVE, Kind, Recorder, Span, Threshold, changed_rows
@@ -22,7 +22,6 @@ from onnx_assay.inputs.trial import Trial, fitted
 from onnx_assay.inputs.wishes import Axis, Sizes
 from onnx_assay.operators import Plan, Step
 
-_A_RUN = 200_000  # What any run costs beside its nodes, in the units of `Probe.work`.
 _RUNS_TO_SOLVE = 80  # A threshold whose runs the budget does not cover so often is only scanned.
 _LONG_WORK, _LONG_ELEMENTS = 8_000_000_000, 2**26  # For all long trials, and for one tensor.
 _TABLE_WORK = 2_000_000_000  # A table's end is worth less than a window.
@@ -368,7 +367,7 @@ class Aim:
             return
         self._tried.add(key)
         probes = self._probes(inputs, most=_LONG_WORK if free else None)
-        work = sum(found.work + _A_RUN for found in probes)
+        work = sum(found.work + RUN_WORK for found in probes)
         if free:
             self._long_work -= probes[0].work
         else:
@@ -436,7 +435,7 @@ class Aim:
         if steps not in self._cones:
             self._cones[steps] = [x for plan in self._plans if (x := plan.leading_to(steps)).steps]
         probes = self._probes(inputs, self._cones[steps], kept=set(thresholds))
-        self._budget -= sum(found.work + _A_RUN for found in probes)
+        self._budget -= sum(found.work + RUN_WORK for found in probes)
         return {x: margins for found in probes for x, margins in found.margins.items()}
 
     def _behind(self, thresholds: Sequence[Threshold]) -> dict[str, list[Threshold]]:
@@ -462,7 +461,7 @@ def _depths(plans: Sequence[Plan], probes: Sequence[Probe]) -> dict[Step, int]:
             depth += max((values.get(name, 0) for name in step.reads), default=0)
             values |= dict.fromkeys(step.outputs, depth)
             inner = (x for body in step.bodies.values() for x in body.all_steps())
-            depths |= dict.fromkeys((step, *inner), depth + _A_RUN)
+            depths |= dict.fromkeys((step, *inner), depth + RUN_WORK)
     return depths
 
 

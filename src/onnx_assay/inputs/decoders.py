@@ -18,6 +18,7 @@ from onnx_assay.inputs.probing import Probe, probe
 from onnx_assay.inputs.recipes import Tame
 from onnx_assay.inputs.roles import Flow, Role
 from onnx_assay.inputs.sizing import SizeSearch
+from onnx_assay.inputs.state import OF_THE_ENCODER
 from onnx_assay.inputs.wishes import Axis, Sizes, Slot, Wishes, pinned_sizes, slot_of
 from onnx_assay.operators import NodeError, Plan
 
@@ -37,7 +38,6 @@ _PLAIN_NAMES = (
     "inputs",
     "src",
 )  # Tokens, if they are integers and the model has state.
-_OF_THE_ENCODER = re.compile("encoder|cross")
 _ONE_AND_ZERO = 1.0, 0.0
 _OTHER_SIZE = 7  # Of an axis that an episode does not decide, such as the encoder's length.
 _SIZE_TRIES = 60
@@ -113,7 +113,7 @@ class Decoder:
     @property
     def strangers(self) -> list[str]:
         """The inputs that a caller might change from step to step, for all that we know."""
-        return [name for name in self.constants if not _OF_THE_ENCODER.search(name)]
+        return [name for name in self.constants if not OF_THE_ENCODER.search(name)]
 
     @property
     def moves_positions(self) -> bool:
@@ -168,7 +168,7 @@ class Decoder:
     def _token_axes(self) -> dict[str, int]:
         """For each cache of the decoder's own tokens, the axis that counts them."""
         found = {}
-        for name in (name for name in self.state if not _OF_THE_ENCODER.search(name)):
+        for name in (name for name in self.state if not OF_THE_ENCODER.search(name)):
             dims = self._slots[name].dims or ()
             free = [i for i, dim in enumerate(dims) if not isinstance(dim, int)]
             free = [i for i in free if i != self._batch_axis(self._slots[name])]
@@ -415,7 +415,7 @@ class Decoder:
         self, held: Mapping[str, Any], outputs: Mapping[str, Any], step: int
     ) -> dict[str, Any]:
         """An encoder's cache is filled by the first call. Later ones give only a placeholder."""
-        fed = (x for x in self.state.items() if not (step and _OF_THE_ENCODER.search(x[0])))
+        fed = (x for x in self.state.items() if not (step and OF_THE_ENCODER.search(x[0])))
         state = dict(held)
         for name, output in fed:
             state[name] = outputs[output]

@@ -21,9 +21,8 @@ from onnx_assay.evaluation import UNKNOWN, TolerantWalk, feeds_of, open_elements
 from onnx_assay.inputs.thresholds import Recorder, Span, Tables, Threshold
 from onnx_assay.operators import NodeError, Plan, Scope, Step
 
+RUN_WORK = 200_000  # What any run costs beside its nodes, in the units of `Probe.work`.
 _COMPUTED = 2048  # Elements. A sketch leaves larger float tensors blank.
-# Shapes alone say where their thresholds lie.
-_BY_SHAPE = ("convolve", "windows", "window_sum", "window_max", "slice")
 _NARROWED = 2**16  # Elements from which a run is in float32.
 _COMPUTED_INTEGERS = 2**16  # The same as `_COMPUTED`, for those that mix blanks with integers.
 
@@ -183,10 +182,7 @@ class _Counting(Reading):
     def emit(
         self, primitive: Primitive, operands: Sequence[Any], parameters: Mapping[str, Any]
     ) -> Tensor:
-        needs_values = primitive.name not in _BY_SHAPE
-        if Recorder.watches(primitive.name) and not (
-            needs_values and _Blank in map(type, operands)
-        ):
+        if Recorder.watches(primitive.name, has_values=_Blank not in map(type, operands)):
             infer(primitive, operands, parameters)  # The recorder takes valid operands only.
             self.recorder.primitive(primitive.name, operands, parameters)
         y: Array | None = _left_blank(primitive, operands, parameters) if self._sketch else None

@@ -9,6 +9,7 @@ from onnx_assay.core.errors import OptionError
 from onnx_assay.inputs.wishes import slot_of
 from onnx_assay.operators import Plan
 
+OF_THE_ENCODER = re.compile("encoder|cross")
 _EARLIER = r"(past(_?key_?values?)?s?|prev(ious)?|old|initial|init)"
 _LATER = r"(present(_?key_?values?)?s?|new|next|updated|final)"
 _STATE = re.compile(r"past|cache|state|kv|memory|^(h|c|hidden|cell)\d*$")
@@ -52,7 +53,7 @@ def unpaired_caches(plan: Plan, pairs: Mapping[str, str]) -> list[str]:
     return [
         x.name
         for x in plan.graph.input
-        if _SURELY_CACHE.search(x.name) and not re.search("encoder|cross", x.name)
+        if _SURELY_CACHE.search(x.name) and not OF_THE_ENCODER.search(x.name)
         if x.name not in pairs and x.name not in plan.initializers and slot_of(x).dtype.is_float
     ]
 

@@ -72,8 +72,6 @@ class Supply:
         for name, shape in wishes.shapes.items():
             if name in self._slots and self._slots[name].dims is None:
                 self._slots[name] = replace(self._slots[name], dims=tuple(shape))
-        if not isinstance(wishes.steps, int | np.integer | None):
-            raise OptionError(f"--steps must be a whole number, and {wishes.steps!r} was given.")
         check_wishes(wishes, self._slots)
         values = whole_values(wishes, model)
         self._given = [values | conform_inputs(given, model) for given in wishes.given or [{}]]

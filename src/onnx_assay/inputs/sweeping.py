@@ -7,11 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from onnx_assay.core.dtypes import Data
-from onnx_assay.inputs.probing import Inputs, Probe
+from onnx_assay.inputs.probing import RUN_WORK, Inputs, Probe
 from onnx_assay.operators import Step
 
 _CHUNK = 2048
-_A_RUN = 200_000  # What any run costs beside its nodes, in the units of `Probe.work`.
 
 
 def unshared_lengths(probes: Sequence[Probe], changed: Sequence[Collection[Step]]) -> list[int]:
@@ -61,7 +60,7 @@ class Sweep:
             before = self._budget
             if not len(rows) or self._gap(name, rows[:1]) is None:
                 continue  # They are past the end of the first model's table.
-            if (before - self._budget - _A_RUN) * len(rows) / size > 64 * self._budget:
+            if (before - self._budget - RUN_WORK) * len(rows) / size > 64 * self._budget:
                 self.is_complete = False
                 return
             grows = size < _CHUNK and self._gap(name, np.resize(rows[:1], 2 * size)) is not None
@@ -87,7 +86,7 @@ class Sweep:
     def _gap(self, name: str, rows: Data) -> float | None:
         """None if the first model refuses them."""
         old, new = self._run(self._holding(name, rows))[-2:]
-        self._budget -= old.work + new.work + _A_RUN
+        self._budget -= old.work + new.work + RUN_WORK
         if old.error is not None:
             return None
         return max((_apart(x, new.outputs.get(key)) for key, x in old.outputs.items()), default=0)

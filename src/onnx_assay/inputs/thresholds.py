@@ -16,7 +16,7 @@ from onnx_assay.core.tensor import Array
 from onnx_assay.operators import Step
 
 BELOW, AT, ABOVE = -1, 0, 1
-_TO_THE_END = 2**29  # Exporters write 10⁹ or a type's limit for a slice that has no end.
+NO_END = 2**29  # Exporters write 10⁹ or a type's limit for a slice or a loop that has no end.
 _PLACES = 48  # Of one kind in one node. A rule's own loop repeats them.
 _RIVALS = 16
 _SHORT_WINDOW = 16  # The usual sizes are past it.
@@ -106,8 +106,9 @@ class Recorder:
         self._kept, self._rows, self._domains = kept, rows or {}, domains
 
     @staticmethod
-    def watches(name: str) -> bool:
-        return name in _WATCHED
+    def watches(name: str, *, has_values: bool) -> bool:
+        """Shapes alone say where a window or a stride cuts in."""
+        return name in (_WATCHED if has_values else (*_SLIDING, "slice"))
 
     def primitive(
         self, name: str, operands: Sequence[Array], parameters: Mapping[str, Any]
@@ -115,7 +116,7 @@ class Recorder:
         if name in _SLIDING:
             self._windows(operands, parameters)
         elif name == "slice":
-            if (stride := abs(parameters["step"])) > _SHORT_WINDOW and stride < _TO_THE_END:
+            if (stride := abs(parameters["step"])) > _SHORT_WINDOW and stride < NO_END:
                 size = operands[0].data.shape[parameters["axis"]]
                 self._note(Kind.WINDOW, np.asarray(size - stride), 0, True)
         elif all(x.data.size for x in operands):
@@ -131,7 +132,7 @@ class Recorder:
                 self._note(Kind.WINDOW, np.asarray(size - reach), 0, True)
 
     def sizes(self, a: int, b: int) -> None:
-        if abs(a - b) < _TO_THE_END:
+        if abs(a - b) < NO_END:
             self._note(Kind.SIZE_BOUND, np.asarray(a - b), 0, True)
 
     def condition(self, truth: Array) -> None:

@@ -104,6 +104,8 @@ def check_wishes(wishes: Wishes, slots: Mapping[str, Slot]) -> None:
             )
     if wishes.trials is not None and wishes.trials < 1:
         raise OptionError(f"--trials must be at least 1, and {wishes.trials} was given.")
+    if not isinstance(wishes.steps, int | np.integer | None):
+        raise OptionError(f"--steps must be a whole number, and {wishes.steps!r} was given.")
     if wishes.steps is not None and not 0 <= wishes.steps <= _MOST_STEPS:
         raise OptionError(f"--steps must be from 0 to {_MOST_STEPS}, and {wishes.steps} was given.")
     if wishes.seed < 0:

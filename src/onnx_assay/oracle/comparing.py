@@ -151,8 +151,6 @@ def _suspects(tensor: Array, seen: Data, stage: Stage, tolerance: Tolerance) -> 
     if not tensor.dtype.is_continuous:
         return np.flatnonzero(unequal(seen, tensor.data))
     exact = stored(tensor)
-    if exact is tensor.data and np.array_equal(seen, exact):
-        return np.empty(0, np.intp)
     # Infinity is never let through here, since it may stand for a finite value.
     gap = np.asarray(seen - exact)
     if not gap.any():

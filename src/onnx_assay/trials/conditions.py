@@ -11,10 +11,9 @@ from onnx_assay.core.reading import Reading
 from onnx_assay.core.tensor import Array, Value
 from onnx_assay.evaluation import TolerantWalk, feeds_of
 from onnx_assay.inputs import Trial, fitted
+from onnx_assay.inputs.thresholds import NO_END
 from onnx_assay.operators import NodeError, Plan, Scope, Step
 from onnx_assay.operators.meanings import Role
-
-_NO_LIMIT = 2**29  # Exporters write 10⁹ or a type's limit for a loop that has none.
 
 
 class Conditions(TolerantWalk):
@@ -80,4 +79,4 @@ def _outcomes(value: Value | None) -> set[bool]:
 
 
 def _is_limit(value: Value | None) -> TypeGuard[Array]:
-    return isinstance(value, Array) and value.settled and bool(value.data.max() < _NO_LIMIT)
+    return isinstance(value, Array) and value.settled and bool(value.data.max() < NO_END)
