@@ -10,7 +10,8 @@ from onnx_assay.evaluation import run_as_declared
 from onnx_assay.operators import plan_of
 from onnx_assay.oracle import Oracle, Tolerance
 from onnx_assay.proof import prove
-from tests.proof.support import model
+from tests.proof.pairs import X, built
+from tests.proof.support import exact, model
 
 # Each gives t from x. The constants are c, its reciprocal r, a shift a, and what a tool would fold.
 REWRITES = {
@@ -87,3 +88,47 @@ def test_the_edge_inputs_tell_apart_some_pairs_that_are_not_proved():
         for a, b, x in pairs
     )
     assert sum(fault is not None for fault in faults) >= 5
+
+
+ODD = ["Tanh", "Sin", "Tan", "Asin", "Atan", "Sinh", "Asinh", "Atanh", "Erf", "Sqrt", "Softsign"]
+PASS_A_ZEROS_SIGN = [f"m = {name}(t)" for name in ODD] + [
+    "u = Tanh(t) v = Mul(u, @3) m = Sin(v)",
+    "u = Tanh(t) m = Add(u, u)",
+    "u = Tanh(t) v = Tanh(x) m = Mul(u, v)",
+    "m = MatMul(t, w)",
+]
+ZERO_LOSSES = [
+    "t = Add(x, @0)",
+    "n = Sub(@0, x) t = Neg(n)",
+    "c = Equal(x, @0) t = Where(c, @0, x)",
+]
+
+
+def is_proved_either_way(first, second):
+    pair = built(X, first), built(X, second)
+    return prove(*pair).proved or prove(*pair[::-1]).proved
+
+
+@pytest.mark.parametrize("loss", ZERO_LOSSES)
+@pytest.mark.parametrize("step", PASS_A_ZEROS_SIGN)
+def test_the_sign_of_a_zero_is_kept_through_a_noisy_step(step, loss):
+    forms = f"t = Identity(x) {step}", f"{loss} {step}"
+    assert is_proved_either_way(*(f"{form} y = Neg(m)" for form in forms))
+    for pole in ("y = Reciprocal(m)", "y = Pow(m, @-1)"):
+        assert not is_proved_either_way(*(f"{form} {pole}" for form in forms))
+
+
+@pytest.mark.parametrize("loss", ZERO_LOSSES)
+@pytest.mark.parametrize("name", [*ODD, "Log", "Acosh"])
+def test_the_sign_of_a_zero_that_a_noisy_step_gave_is_kept(name, loss):
+    lossy = f"r = {name}(x) {loss.replace('x', 'r')} y = Reciprocal(t)"
+    assert not is_proved_either_way(f"t = {name}(x) y = Reciprocal(t)", lossy)
+
+
+@pytest.mark.parametrize("step", ["Abs(t)", "Cos(t)", "Log(t)", "Add(t, g)", "Pow(t, @2)"])
+def test_the_sign_of_a_zero_is_free_before_a_step_that_forgets_it(step):
+    tail = f"m = {step} u = Tanh(m) y = Reciprocal(u)"
+    pair = built(X, f"t = Identity(x) {tail}"), built(X, f"t = Add(x, @0) {tail}")
+    assert prove(*pair).proved
+    inputs = {"x": np.float32([[0, -0.0, 1, -1]])}
+    assert np.array_equal(exact(pair[0], inputs), exact(pair[1], inputs), equal_nan=True)

@@ -35,6 +35,7 @@ class Emitted(NamedTuple):
 _BOUNDED_DOMAIN = frozenset({"acos", "asin", "acosh", "atanh", "log1p", "probit"})
 # They multiply a relative error: by the operand's size, or by the number of factors.
 _AMPLIFIERS = frozenset({"sin", "cos", "tan", "reduce_product", "running_product"})
+_BLIND_TO_ZERO_SIGNS = frozenset({"absolute", "exp", "cosh", "cos", "acos", "log", "logistic"})
 _MILD_EXPONENT = 8
 _PASS_ON = ("if", "block", "result", "sequence", "optional", "map")
 _DEEPEST = 24  # Steps that are followed back to tell a value's sign.
@@ -53,7 +54,8 @@ def sensitive_steps(
     """
     flow = _Flow(emitted)
     values = _demanded(flow, emitted, instructions, outputs, surely=surely)
-    return [(use, keep) for item, keep in values.items() for use in flow.quiet_makers(item)]
+    uses = ((use, keep) for item, keep in values.items() for use in flow.makers.get(item, ()))
+    return [(use, own) for use, keep in uses if (own := _owed(use, keep))]
 
 
 def sensitive_values(
@@ -62,7 +64,10 @@ def sensitive_values(
     """The same for their results, and for the values that no primitive makes, such as inputs."""
     flow = _Flow(emitted)
     values = _demanded(flow, emitted, instructions, outputs, surely=False)
-    return {x: keep for x, keep in values.items() if x not in flow.makers or flow.quiet_makers(x)}
+    for item in values.keys() & flow.makers.keys():
+        if all(map(_hides_a_rounding, flow.makers[item])):
+            values[item] &= Keep.ZERO_SIGN
+    return values
 
 
 def _demanded(
@@ -87,7 +92,8 @@ def _demanded(
                 loops.setdefault(argument, []).append(item)
     for item in (*outputs, *(operand for other in others for operand in other.operands)):
         pending += flow.behind_sign_test(item)
-    pending = [demand for demand in pending if demand[0].is_reproducible or not surely]
+    if surely:
+        pending = [(item, keep & ~Keep.ZERO_SIGN) for item, keep in pending if item.is_reproducible]
     values: dict[Instruction, Keep] = {}
     while pending:
         item, keep = pending.pop()
@@ -98,9 +104,25 @@ def _demanded(
         pending += [(loop, keep) for loop in loops.get(item, ())]
         if item.name in _PASS_ON or (item.name == "loop" and not surely):
             pending += [(operand, keep) for operand in item.operands]
-        for use in flow.quiet_makers(item):
-            pending += [(x, keep) for x in use.operands if x.dtype.is_float]
+        for use in flow.makers.get(item, ()):
+            passed = _owed(use, keep)
+            if Keep.ZERO_SIGN in passed and _forgets_a_zeros_sign(use):
+                passed &= ~Keep.ZERO_SIGN
+            pending += [(x, passed) for x in use.operands if x.dtype.is_float]
     return values
+
+
+def _owed(use: Emitted, keep: Keep) -> Keep:
+    """What a step must keep of all that is asked of its result. Noise hides no sign."""
+    return keep & Keep.ZERO_SIGN if _hides_a_rounding(use) else keep
+
+
+def _forgets_a_zeros_sign(use: Emitted) -> bool:
+    """Whether its result has the same bits for both zeros."""
+    name = use.primitive.name
+    if name in ("add", "subtract"):
+        return any(data is not None and data.all() for data in map(certain, use.operands))
+    return name in _BLIND_TO_ZERO_SIGNS or (name == "power" and is_all(use.operands[1], 2))
 
 
 def _hides_a_rounding(use: Emitted) -> bool:
@@ -127,9 +149,6 @@ class _Flow:
         for use in emitted:
             self.makers.setdefault(use.result, []).append(use)
         self._signs: dict[Instruction, int] = {}
-
-    def quiet_makers(self, item: Instruction) -> list[Emitted]:
-        return [use for use in self.makers.get(item, ()) if not _hides_a_rounding(use)]
 
     def demands(self, use: Emitted) -> Iterator[tuple[Instruction, Keep]]:
         """What one step needs of its operands, whatever becomes of its result."""
