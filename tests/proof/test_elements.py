@@ -138,6 +138,14 @@ UNSOUND = {
         "l = Log(x) y = Tanh(l)",
         "l = Log(x) t = Tanh(l) c = IsNaN(l) y = Where(c, @99, t)",
     ),
+    **{
+        f"NaN in the place of {power}": (
+            XZ,
+            f"s = Sqrt(x) t = Tanh(s) y = {power}",
+            f"s = Sqrt(x) t = Tanh(s) c = IsNaN(s) p = {power} y = Where(c, s, p)",
+        )
+        for power in ("Pow(s, z)", "Pow(z, s)", "Pow(t, z)", "Pow(s, @0)", "Pow(@1, t)")
+    },
     "scale that overflows first": (
         XZ,
         "t = Mul(x, z) y = Mul(t, @1e20)",

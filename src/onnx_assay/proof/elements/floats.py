@@ -16,11 +16,11 @@ from onnx_assay.proof.elements.loops import Loops
 from onnx_assay.proof.elements.order import UNORDERED, Order
 from onnx_assay.proof.elements.tables import Constant
 from onnx_assay.proof.passes import Keep
+from onnx_assay.proof.rewrites.scaling import PLAIN
 
 _DEEPEST = 8  # Pointwise steps that are followed back to a constant or a NaN.
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _SEE_ZERO_SIGNS = ("power", "bitcast")
-_MODERATE = 2.0**8
 
 
 class LeftOpen(Exception):
@@ -130,7 +130,7 @@ class Floats:
             is_small = factor.of.is_constant and count(factor.of) <= SMALL
             found = tables.evaluated(self.cases, [tables.read(factor)]) if is_small else None
             size = found[0].data if found else np.zeros(1)
-            if ((size >= 1 / _MODERATE) & (size <= _MODERATE)).all() and self._is(b, 0):
+            if ((size >= 1 / PLAIN) & (size <= PLAIN)).all() and self._is(b, 0):
                 self.lost |= Keep.BITS
                 return self._relation(y.flipped(x.negated), b, keep)
         return self.order.relation(a, b)
@@ -150,11 +150,19 @@ class Floats:
             return True
         if not depth or e.of.is_constant or primitive is None or not primitive.elementwise:
             return False
+        if self._may_drop_nan(e):
+            return False
         floats = [x for x in moves.operands(self.cases, e) if x.of.dtype.is_float]
         is_nan = [self._is_nan(x, depth - 1) for x in floats]
         if any(is_nan) and primitive.silent_on_nan:
             raise LeftOpen(is_bound=e.of.name in ("maximum", "minimum"))
-        return any(is_nan) and e.of.dtype.bits >= 16 and e.of.name != "bitcast"
+        return any(is_nan)
+
+    def _may_drop_nan(self, e: Element) -> bool:
+        if e.of.name == "power":  # NaN⁰ and 1^NaN are 1.
+            exponent = self.constant(moves.operands(self.cases, e)[1])
+            return exponent is None or not tables.uniform(self.cases, exponent)
+        return e.of.name == "bitcast" or e.of.dtype.bits < 16
 
     def constant(
         self, e: Element, keep: Keep = Keep.NOTHING, depth: int = _DEEPEST
