@@ -72,6 +72,21 @@ def test_a_draw_is_judged_by_its_distribution(kind):
     assert (failed.verdict, failed.symptom) == ("differs", "distribution")
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(0, "same"), (1e-3, "differs")])
+def test_a_draw_that_is_made_again_to_be_shown_convicts_nobody(error, verdict):
+    source = np.random.default_rng(0)
+
+    def run(x, r=None):
+        return {"y": np.float32(x + (source.random(2) if r is None else r) + error)}
+
+    def observe(x, r=None):
+        return {"r": np.float32(source.random(2)), **run(x, r)}
+
+    result = result_of(model(f"r = {UNIFORM} y = Add(x, r)"), Runtime(run, observe), X)
+    assert result.verdict == verdict
+    assert any("draws it did not use" in warning for warning in result.warnings) == (not error)
+
+
 @pytest.mark.parametrize("kind", ["merged", "one draw for all turns", "kept values not scaled"])
 def test_onnx_runtime_draws_rightly(kind):
     assert result_of(model(RIGHT_AND_WRONG[kind][0]), "ort", X).verdict == "same"

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from onnx import checker, shape_inference
+from onnx import ValueInfoProto, checker, shape_inference
 
 from onnx_assay.inputs import Trial, probe
 from onnx_assay.models import Model
+from onnx_assay.models.cutting import assemble, type_of
 from onnx_assay.operators import Plan, Step
 from onnx_assay.oracle import Assessment, Intermediates, Oracle
 from onnx_assay.subjects import RuntimeHandle, SubjectFailure, SubjectUnsupported
@@ -96,8 +97,11 @@ def _assessed(
         # Each run draws anew, so the observed one stands for the other where a draw reaches.
         drawn = plan.downstream(name for step in draws for name in step.outputs)
         if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
-            observed = {name: shown[name] for name in outputs}
-            return Seen(oracle.assess(observed, shown, kind)), shown
+            found = oracle.assess({name: shown[name] for name in outputs}, shown, kind)
+            if not found.first or not _is_right_on_given_draws(oracle, runtime, draws, shown, kind):
+                return Seen(found), shown
+            warning = Routine("only the outputs were judged, because it shows draws it did not use")
+            return Seen(oracle.assess(outputs, outputs), (warning,)), outputs
     if shown is not None and (few := _at_quantisers(model, oracle, runtime, outputs)):
         warning = Routine("only quantised values were judged inside, since more change its outputs")
         return Seen(oracle.assess(outputs, few, kind), (warning,)), few
@@ -111,6 +115,34 @@ def _assessed(
         behind = plan.downstream(name for step in gaps for name in step.outputs)
         outputs = {name: borrowed[name] if name in behind else x for name, x in outputs.items()}
     return Seen(oracle.assess(outputs, borrowed), (warning,)), outputs
+
+
+def _is_right_on_given_draws(
+    oracle: Oracle,
+    runtime: RuntimeHandle,
+    draws: list[Step],
+    shown: Mapping[str, Any],
+    kind: Intermediates,
+) -> bool:
+    """Whether all is right once the draws that it showed are inputs.
+
+    A runtime may draw again for each reader of a value, and making it an output adds a reader.
+    """
+    model, plan = oracle.plan.model, oracle.plan
+    given = {name: shown[name] for step in draws for name in step.outputs if name in shown}
+    nodes = [node for node in model.proto.graph.node if given.keys().isdisjoint(node.output)]
+    fixed = assemble(
+        model,
+        nodes,
+        [value for value in model.proto.graph.output if value.name not in given],
+        [ValueInfoProto(name=name, type=type_of(value)) for name, value in given.items()],
+    )
+    inputs = {**oracle.inputs, **given}
+    read = {x.name: inputs[x.name] for x in fixed.proto.graph.input if x.name in inputs}
+    if (again := runtime.observe(fixed, read)) is None:
+        return False
+    again = {**again, **given}
+    return not oracle.assess({name: again[name] for name in plan.outputs}, again, kind).first
 
 
 def _at_quantisers(
