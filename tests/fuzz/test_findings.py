@@ -121,7 +121,7 @@ def test_a_rare_pass_gets_as_many_variations_as_a_common_one():
         knowledge.learn(Attempt(seed, verdicts={"tool": "same"}, passes=passes), 0)
     seeds = [seed for _ in range(10) for seed in knowledge.draw_seeds(Generator(), 40)]
     of_rare = Counter(origin(seed) == 0 for seed in seeds if seed < 0)
-    assert 50 < of_rare[True] < 80 and of_rare.total() == 130
+    assert 50 < of_rare[True] < 80 and 120 < of_rare.total() <= 130
     assert knowledge.meant_for == {str(seed): "tool" for seed in seeds if seed < 0}
 
 

@@ -20,7 +20,7 @@ from onnx_assay.fuzz.generation import pieces_of, variation
 from onnx_assay.fuzz.generation.bodies import add_function_body
 from onnx_assay.fuzz.generation.draft import Draft
 from onnx_assay.fuzz.generation.growing import grow
-from onnx_assay.fuzz.generation.mutations import mutate, repeat, retype
+from onnx_assay.fuzz.generation.mutations import TURNS, mutate, repeat, retype, vary
 from onnx_assay.fuzz.generation.patterns import PATTERNS
 from onnx_assay.fuzz.generation.recipes import RECIPES
 from onnx_assay.fuzz.generation.underspecified import has_underspecified_form
@@ -182,6 +182,13 @@ def test_a_zero_point_must_have_the_rank_of_its_scale(opset, zero, is_underspeci
     assert has_underspecified_form(model, {"x": np.uint8([1, 2])}) is is_underspecified
 
 
+@pytest.mark.parametrize(("scale", "is_underspecified"), [(2, False), (-2, False), (0, True)])
+def test_a_scale_may_have_either_sign(scale, is_underspecified):
+    model = models.load(f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (uint8[2] x) => (float[2] y) <float s = {{{scale}}}> {{ y = DequantizeLinear(x, s) }}""")
+    assert has_underspecified_form(model, {"x": np.uint8([1, 2])}) is is_underspecified
+
+
 def test_operators_and_opset_narrow_every_model():
     for each in map(Generator(("Pad", "TopK"), 11), range(40)):
         assert each.operators & {"Pad", "TopK"}
@@ -251,10 +258,22 @@ def test_a_draft_is_repeated_on_the_same_input_and_put_in_another_type():
     draft = Draft(1, 18)
     x = draft.input((3,), FLOAT32, "quarters")
     y = draft.node("Neg", draft.node("Abs", x))
-    assert retype(draft) and draft[y.name].dtype is draft[x.name].dtype is not FLOAT32
+    assert not retype(draft, FLOAT32)
+    assert retype(draft, INT32) and draft[y.name].dtype is draft[x.name].dtype is INT32
     repeat(draft, 0)
     assert len(draft.nodes) == 4 and len({node.output[0] for node in draft.nodes}) == 4
     assert not {*draft.nodes[2].input, *draft.nodes[3].input} & {*draft.nodes[0].output, y.name}
+
+
+def test_the_turns_of_a_variation_reach_every_common_type_and_a_repeat():
+    dtypes, sizes = set(), set()
+    for turn in range(TURNS // 2):
+        draft = Draft(turn, 18)
+        y = draft.node("Div", 1, draft.constant([0.25, -0.5], FLOAT32))
+        vary(draft, turn)
+        dtypes.add(draft[y.name].dtype.name)
+        sizes.add(len(draft.nodes))
+    assert dtypes == {"float16", "float32", "float64", "int32", "int64"} and sizes == {1, 2}
 
 
 @pytest.mark.parametrize(("divisor", "overflows"), [(2, False), (-1, True)])

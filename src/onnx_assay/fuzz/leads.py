@@ -68,6 +68,6 @@ class Leads:
             return {}
         source, seeds = random.Random(self.drawn), {}
         for subject, lead, _ in source.choices(leads, [spent**-2 for *_, spent in leads], k=count):
+            seeds[variation(source.choice(lead.seeds), lead.tries, self.drawn)] = subject
             lead.tries, self.drawn = lead.tries + 1, self.drawn + 1
-            seeds[variation(source.choice(lead.seeds), self.drawn)] = subject
         return seeds

@@ -48,6 +48,8 @@ class Meaning:
     """The opset from which a negative element counts from the end."""
     bounds: tuple[float, float] | None = None
     """The values that the text defines. The second is not included."""
+    signed: bool = False
+    """The text also defines the negatives of its `bounds`, though models seldom have them."""
     edges: tuple[int, ...] = ()
     """Values that are hard for the node where they meet the edges of its other operands."""
     longest: Callable[[Shapes], int | None] | None = None

@@ -18,7 +18,7 @@ from onnx_assay.fuzz.generation.bodies import add_function_body
 from onnx_assay.fuzz.generation.control import CONTROL
 from onnx_assay.fuzz.generation.draft import Draft
 from onnx_assay.fuzz.generation.growing import apply, grow
-from onnx_assay.fuzz.generation.mutations import add_consumer, mutate, repeat, retype
+from onnx_assay.fuzz.generation.mutations import TURNS, add_consumer, mutate, repeat, vary
 from onnx_assay.fuzz.generation.patterns import PATTERNS
 from onnx_assay.fuzz.generation.pieces import add_piece, opset_of
 from onnx_assay.fuzz.generation.recipes import FOREIGN
@@ -35,12 +35,13 @@ OPERATORS, FUNCTION_BODY, PIECE = "operators", "function_body", "piece"
 _PATTERN_WEIGHTS = {name: item.weight for name, item in PATTERNS.items()}
 _RESTARTS = 60
 OTHER_DOMAINS = "other_domains"
-VARIATIONS = 1000
+VARIATIONS = 25 * TURNS
 """Of one model."""
 
 
-def variation(seed: int, number: int) -> int:
-    return -1 - (seed * VARIATIONS + number % VARIATIONS)
+def variation(seed: int, turn: int, number: int = 0) -> int:
+    """The turn decides the kind of change, and the number tells changes of one kind apart."""
+    return -1 - (seed * VARIATIONS + (number * TURNS + turn % TURNS) % VARIATIONS)
 
 
 def origin(seed: int) -> int:
@@ -116,7 +117,7 @@ class Generator:
                 with suppress(Rejected):
                     draft = self._draft(source, theme)
                     if seed < 0:
-                        self._vary(draft, random.Random(f"variation {seed}"))
+                        self._vary(draft, seed)
                     return _finished(seed, theme, draft)
         raise OptionError(
             f"no model with {', '.join(self.operators)} could be made. The generator leaves out "
@@ -154,14 +155,10 @@ class Generator:
         if lacks or len(draft.nodes) < (self.nodes or 1):
             raise Rejected("it is too small, or lacks the wanted operators")
 
-    def _vary(self, draft: Draft, source: random.Random) -> None:
-        draft.reseed(source.getrandbits(63))
+    def _vary(self, draft: Draft, seed: int) -> None:
+        draft.reseed(random.Random(f"variation {seed}").getrandbits(63))
         with suppress(Rejected), draft.attempt():
-            if draft.chance(0.1):
-                repeat(draft, 0)
-            elif not (draft.chance(0.2) and retype(draft)):
-                for _ in range(draft.pick(1, 1, 2, 2, 3)):
-                    mutate(draft, 0)
+            vary(draft, (-1 - seed) % TURNS)
             self._require_wanted(draft)
 
     def _opset(self, source: random.Random, piece: bytes | None, wanted: str | None) -> int:

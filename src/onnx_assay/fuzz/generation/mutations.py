@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from onnx import NodeProto
 
-from onnx_assay.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, Data
+from onnx_assay.core.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, Data, DType
 from onnx_assay.core.tensor import Array
 from onnx_assay.fuzz.generation import proposals
 from onnx_assay.fuzz.generation.draft import Draft, Named, attribute_of
@@ -33,7 +33,18 @@ _KIN = [
     )
 ]
 _TRIES = 6
-_COMMON_TYPES = (FLOAT32, FLOAT64, FLOAT16, INT32, INT64)
+_COMMON_TYPES = (FLOAT64, INT32, FLOAT16, INT64, FLOAT32)
+TURNS = 40
+"""After which `vary` has tried each type twice."""
+
+
+def vary(draft: Draft, turn: int) -> None:
+    """A repeat and each type have turns of their own, since chance would often leave them out."""
+    if turn % 8 == 3:
+        repeat(draft, 0)
+    elif turn % 4 != 1 or not retype(draft, _COMMON_TYPES[turn // 4 % len(_COMMON_TYPES)]):
+        for _ in range(draft.pick(1, 1, 2, 2, 3)):
+            mutate(draft, 0)
 
 
 def mutate(draft: Draft, start: int) -> bool:
@@ -61,26 +72,26 @@ def _is_fixed(node: NodeProto) -> bool:
     return bool(node.domain) or any(True for _ in subgraphs(node))
 
 
-def retype(draft: Draft) -> bool:
-    """Put the whole model in another type. False if none that was tried left it valid."""
-    if any(map(_is_fixed, draft.nodes)):
-        return False
+def retype(draft: Draft, new: DType) -> bool:
+    """Put the whole model in another type. False if it has that type, or is not valid in it."""
     read = dict.fromkeys(name for node in draft.nodes for name in node.input)
     leaves = [draft[name] for name in read if name in draft.inputs or name in draft.constants]
-    for _ in range(_TRIES if leaves else 0):
-        with suppress(Rejected), draft.attempt():
-            old, new = leaves[0].dtype, draft.pick(*_COMMON_TYPES)
-            if old is new or old not in _COMMON_TYPES:
-                continue
-            for x in (x for x in leaves if x.dtype is old):
-                if not np.abs(x.data.astype(np.float64)).max(initial=0) < new.highest:
-                    raise Rejected("the type cannot hold its values")
-                draft.values[x.name] = Array.of(x.data.astype(new.numpy))
-            nodes = list(draft.nodes)
-            draft.nodes.clear()
-            for node in nodes:
-                draft.add(node)
-            return True
+    old = leaves[0].dtype if leaves else new
+    if old is new or old not in _COMMON_TYPES or any(map(_is_fixed, draft.nodes)):
+        return False
+    with suppress(Rejected), draft.attempt():
+        for x in (x for x in leaves if x.dtype is old):
+            data = x.data.astype(np.float64)
+            if not np.abs(data).max(initial=0) < new.highest:
+                raise Rejected("the type cannot hold its values")
+            if new.is_integer:  # Away from zero, so that a divisor stays one.
+                data = np.copysign(np.ceil(np.abs(data)), data)
+            draft.values[x.name] = Array.of(np.asarray(data, new.numpy))
+        nodes = list(draft.nodes)
+        draft.nodes.clear()
+        for node in nodes:
+            draft.add(node)
+        return True
     return False
 
 
@@ -151,6 +162,8 @@ def change_constant(draft: Draft, node: NodeProto) -> None:
     place, old = _operand(draft, node, constant=True)
     if not old.data.size or old.data.dtype.kind not in "fiu":
         raise Rejected("it holds no numbers")
+    if (old.data != old.data.flat[0]).any() and old.dtype.is_float and draft.chance(0.8):
+        raise Rejected("rewrites seldom look at weights")
     content = old.data.copy()
     where = ... if draft.chance(0.4) else tuple(draft.between(0, n - 1) for n in old.shape)
     if old.dtype.is_float:

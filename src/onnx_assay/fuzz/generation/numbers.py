@@ -8,7 +8,9 @@ import numpy as np
 from onnx_assay.core import dtypes
 from onnx_assay.core.dtypes import Data, DType
 
-Style: TypeAlias = Literal["quarters", "normal", "small", "large", "positive", "unit", "above one"]
+Style: TypeAlias = Literal[
+    "quarters", "normal", "small", "large", "positive", "unit", "above one", "sparse"
+]
 
 STYLES: tuple[Style, ...] = (
     *("quarters", "quarters", "quarters", "normal", "normal", "normal", "normal"),
@@ -47,6 +49,8 @@ def elements(source: np.random.Generator, shape: Sequence[int], dtype: DType, st
         drawn = source.integers(max(low, int(dtype.lowest)), min(high, int(dtype.highest)), shape)
     elif style == "quarters":
         drawn = source.integers(-16, 17, shape) / 4
+    elif style == "sparse":
+        drawn = source.integers(-16, 17, shape) / 4 * (source.random(shape) < 0.4)
     elif style in ("positive", "unit", "above one"):
         least, most = {"positive": (0.2, 3), "unit": (-0.95, 0.95), "above one": (1.1, 5)}[style]
         drawn = source.uniform(least, most, shape).round(2)

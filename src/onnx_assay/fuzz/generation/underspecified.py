@@ -34,7 +34,8 @@ def _goes_past(meaning: Meaning, x: Array, opset: int) -> bool:
         return True
     if meaning.bounds is not None:
         low, high = meaning.bounds
-        if not all(low <= item < high for item in x.data.ravel().tolist()):
+        items = abs(x.data) if meaning.signed else x.data
+        if not all(low <= item < high for item in items.ravel().tolist()):
             return True
     too_early = meaning.negative_since is not None and not meaning.counts_from_end(opset)
     return too_early and bool((x.data < 0).any())

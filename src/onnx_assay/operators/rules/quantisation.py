@@ -49,6 +49,8 @@ from onnx_assay.operators.rules.convolutions import (
 )
 from onnx_assay.operators.rules.products import matmul
 
+# The formulas hold for either sign, and ONNX Runtime's 4-bit quantiser writes both.
+_Step: TypeAlias = Annotated[Scale, Meaning(signed=True)]
 # For the products: one number, or one for each row, column or channel.
 _Zero: TypeAlias = Annotated[Tensor, Meaning(ranks=(0, 1))]
 _Scale: TypeAlias = Annotated[Scale, Meaning(ranks=(0, 1))]
@@ -93,7 +95,7 @@ def to_levels(ratio: Tensor, zero: Tensor) -> Tensor:
 @operator("QuantizeLinear", since=13, quantised=True, underspecified=_pairs_two_ranks)
 def quantise(
     x: Tensor,
-    scale: Scale,
+    scale: _Step,
     zero: Tensor | None = None,
     *,
     axis: int = 1,
@@ -124,7 +126,7 @@ def centred(x: Tensor, zero: Tensor | None) -> Tensor:
 @operator("DequantizeLinear", since=13, quantised=True, underspecified=_pairs_two_ranks)
 def dequantise(
     x: Tensor,
-    scale: Scale,
+    scale: _Step,
     zero: Tensor | None = None,
     *,
     axis: int = 1,
@@ -143,12 +145,12 @@ def dequantise(
 
 
 @operator("QuantizeLinear", quantised=True, underspecified=_pairs_two_ranks)
-def quantise_whole(x: Tensor, scale: Scale, zero: Tensor | None = None) -> Tensor:
+def quantise_whole(x: Tensor, scale: _Step, zero: Tensor | None = None) -> Tensor:
     return quantise(x, scalar(scale, "before opset 13, the scale"), zero)
 
 
 @operator("DequantizeLinear", quantised=True, underspecified=_pairs_two_ranks)
-def dequantise_whole(x: Tensor, scale: Scale, zero: Tensor | None = None) -> Tensor:
+def dequantise_whole(x: Tensor, scale: _Step, zero: Tensor | None = None) -> Tensor:
     return dequantise(x, scalar(scale, "before opset 13, the scale"), zero)
 
 

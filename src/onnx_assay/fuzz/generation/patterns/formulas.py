@@ -36,7 +36,7 @@ def _biased(draft: Draft, x: Named) -> Named:
 
 def _over_root_mean_square(draft: Draft, x: Named, axes: list[int]) -> Named:
     mean = draft.node("ReduceMean", _square(draft, x), axes=axes)
-    root = draft.node("Sqrt", draft.node("Add", mean, draft.pick(1e-5, 1e-3, 0.1)))
+    root = draft.node("Sqrt", draft.node("Add", mean, draft.pick(1e-5, 1e-3, 0.1, 1e-12)))
     if draft.chance(0.75):
         return draft.node("Div", x, root)
     inverse = draft.node("Reciprocal", root) if draft.chance(0.5) else draft.node("Div", 1, root)
@@ -76,6 +76,19 @@ def lp_norm(draft: Draft, x: Named) -> None:
     if draft.chance(0.3):
         size = draft.node("Expand", size, draft.node("Shape", x))
     draft.node("Div", x, size)
+
+
+@pattern(1, 2, 3, weight=2)
+def guarded_by_epsilon(draft: Draft, x: Named) -> None:
+    """A small constant keeps a zero away from a step that has no value there."""
+    x = draft.input(x.shape, x.dtype, "sparse")
+    size = then(draft, x, "Abs", "Relu", "ReduceL2", "ReduceL1", "ReduceSumSquare")
+    epsilon = draft.pick(1e-5, 1e-6, 1e-8, 1e-10, 1e-12)
+    size = either_way(draft, draft.pick("Add", "Add", "Max"), size, epsilon)
+    if draft.chance(0.4):
+        draft.node("Log", size)
+    else:
+        draft.node("Div", x, draft.node("Sqrt", size) if draft.chance(0.4) else size)
 
 
 @pattern(1, 2, 3, weight=2)

@@ -10,6 +10,7 @@ from onnx_assay.fuzz.generation.patterns.registry import (
 )
 from onnx_assay.fuzz.generation.proposals import permutation, several, within
 from onnx_assay.fuzz.generation.recipes.layers import IMAGES, kernel_of, right_factor
+from onnx_assay.fuzz.generation.recipes.signals import resizing
 
 
 def _convolved(draft: Draft, x: Named) -> Named:
@@ -70,17 +71,30 @@ def pad_and_window(draft: Draft, x: Named) -> None:
         then(draft, y, "MaxPool", "AveragePool")
 
 
-@pattern(4, weight=4)
-def blocked_channels(draft: Draft, x: Named) -> None:
+def _blocked(draft: Draft, x: Named) -> Named:
     """Enough channels for the layouts that group them by a vector's width."""
     x = draft.input(
         (1, draft.pick(8, 16, 16, 24, 32), *several(draft, 2, 2, 3, 4)), x.dtype, "unit"
     )
     weights = draft.weights((draft.pick(8, 12, 16, 32), x.shape[1], 1, 1), x.dtype, "unit")
-    y = draft.node("Conv", x, weights) if draft.chance(0.8) else x
+    return draft.node("Conv", x, weights) if draft.chance(0.8) else x
+
+
+@pattern(4, weight=4)
+def blocked_channels(draft: Draft, x: Named) -> None:
+    y = _blocked(draft, x)
     for _ in range(draft.pick(1, 2)):
         after = ("MaxPool", "AveragePool", "GlobalAveragePool", "Resize", "Concat", "Add", "Mul")
         y = then(draft, y, *after, "BatchNormalization", "Relu", "HardSigmoid", "Transpose")
+
+
+@pattern(4, weight=4)
+def upsampling(draft: Draft, x: Named) -> None:
+    """As in the decoder of a U-Net or a feature pyramid."""
+    y = _blocked(draft, x)
+    y = then(draft, y, "Resize", **resizing(draft, y, as_exported=True))
+    if draft.chance(0.3):
+        draft.node(draft.pick("Add", "Concat"), y, draft.input(y.shape, y.dtype), axis=1)
 
 
 @pattern(2, 2, 2, 3, 4, 1, dtypes=NUMBERS, weight=4)
@@ -107,7 +121,7 @@ def gemm_and_neighbours(draft: Draft, x: Named) -> None:
         _follow(draft, y)
 
 
-@pattern(2, 2, 3, 4, dtypes=NUMBERS, weight=6)
+@pattern(1, 2, 2, 2, 3, 4, dtypes=NUMBERS, weight=6)
 def transposed_or_scaled_matmul(draft: Draft, x: Named) -> None:
     def prepared(operand: Named) -> Named:
         if operand.rank and draft.chance(0.5):

@@ -4,7 +4,12 @@ from onnx_assay.core.dtypes import FLOAT32, INT32, UINT8
 from onnx_assay.fuzz.generation.draft import Draft, Named
 from onnx_assay.fuzz.generation.patterns.registry import activation, either_way, pattern, then
 from onnx_assay.fuzz.generation.recipes.layers import kernel_of
-from onnx_assay.fuzz.generation.recipes.quantised import BYTES, code_type, scale_and_zero
+from onnx_assay.fuzz.generation.recipes.quantised import (
+    BYTES,
+    code_type,
+    scale_and_zero,
+    signed_scale_and_zero,
+)
 from onnx_assay.models import onnx_type
 
 
@@ -15,16 +20,24 @@ def _pair(draft: Draft, x: Named, grid: tuple[Named, Named]) -> Named:
 @pattern(1, 2, 4, dtypes=(FLOAT32,), weight=2)
 def quantise_pairs(draft: Draft, x: Named) -> None:
     dtype = code_type(draft)
-    x = activation(draft, x) if draft.chance(0.5) else x
-    for _ in range(draft.pick(1, 1, 2)):
-        x = _pair(draft, x, scale_and_zero(draft, dtype))
-    if draft.chance(0.3):
+    for _ in range(draft.pick(1, 2, 2)):
+        x = _pair(draft, x, signed_scale_and_zero(draft, dtype))
+    if draft.chance(0.4):
         then(draft, x, "Transpose", "Reshape", "Slice", "MaxPool", "Unsqueeze")
+
+
+@pattern(1, 2, 4, dtypes=(FLOAT32,), weight=3)
+def quantised_activation(draft: Draft, x: Named) -> None:
+    """Quantisers give it a range that starts where it does, so that saturation can replace it."""
+    dtype = code_type(draft)
+    y = draft.node("Relu", x) if draft.chance(0.5) else activation(draft, x)
+    scale, zero = signed_scale_and_zero(draft, dtype)
+    _pair(draft, y, (scale, draft.constant(dtype.lowest, dtype) if draft.chance(0.7) else zero))
 
 
 @pattern(2, 4, dtypes=BYTES, weight=3)
 def quantised_operator(draft: Draft, x: Named) -> None:
-    grid = scale_and_zero(draft, x.dtype)
+    grid = signed_scale_and_zero(draft, x.dtype)
     y = draft.node("DequantizeLinear", x, *grid)
 
     def weights(*shape: int) -> Named:

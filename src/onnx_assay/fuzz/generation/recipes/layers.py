@@ -23,7 +23,7 @@ def maybe(draft: Draft, shape: tuple[int, ...], x: Named) -> Named | None:
 
 def right_factor(draft: Draft, x: Named) -> tuple[int, ...]:
     """The shape of a tensor that `x` can be multiplied by."""
-    if draft.chance(0.12):
+    if draft.chance(0.2):
         return x.shape[-1:]
     batch = within(draft, x.shape[:-2]) if draft.chance(0.4) else ()
     return (*batch, x.shape[-1], draft.size())
@@ -111,7 +111,10 @@ def deform_conv(draft: Draft, x: Named) -> Proposal:
 def pool(draft: Draft, x: Named) -> Proposal:
     window = [draft.between(1, min(3, size)) for size in x.shape[2:]]
     pads = [draft.between(0, size - 1) for size in window * 2]
-    return {"kernel_shape": window, "pads": draft.pick(None, pads)}
+    proposal: Proposal = {"kernel_shape": window, "pads": draft.pick(None, pads)}
+    if draft.chance(0.4):  # Windows side by side, where the last one may hang over the edge.
+        proposal |= {"strides": window, "ceil_mode": draft.pick(None, 1, 1), "dilations": None}
+    return proposal
 
 
 @recipe("MaxUnpool", ranks=(3, 4))

@@ -21,6 +21,16 @@ def scale_and_zero(draft: Draft, dtype: DType, shape: tuple[int, ...] = ()) -> t
     return draft.constant(scales, FLOAT32), draft.constant(zeros, dtype)
 
 
+def signed_scale_and_zero(
+    draft: Draft, dtype: DType, shape: tuple[int, ...] = ()
+) -> tuple[Named, Named]:
+    """A negative scale turns the order of the codes round, which rewrites tend to forget."""
+    scale, zero = scale_and_zero(draft, dtype, shape)
+    if draft.chance(0.15):
+        scale = draft.constant(-scale.data, FLOAT32)
+    return scale, zero
+
+
 def _per_tensor_or_axis(draft: Draft, x: Named, dtype: DType) -> Proposal:
     along = axis(draft, x.rank) if x.rank and draft.opset >= 13 and draft.chance(0.3) else None
     shape: tuple[int, ...] = ()
@@ -30,7 +40,7 @@ def _per_tensor_or_axis(draft: Draft, x: Named, dtype: DType) -> Proposal:
         shape = resized(x.shape, along, -(-x.shape[along] // block))
     elif along is not None:
         shape = (x.shape[along],)
-    scale, zero = scale_and_zero(draft, dtype, shape)
+    scale, zero = signed_scale_and_zero(draft, dtype, shape)
     operands = [x, scale, zero if draft.chance(0.8) else None]
     return {"operands": operands, "axis": along, "block_size": block}
 

@@ -16,21 +16,30 @@ _EXPORTED = (
 
 @recipe("Resize", ranks=(2, 4, 4, 4), dtypes=FLOATS)
 def resize(draft: Draft, x: Named) -> Proposal:
+    return resizing(draft, x, as_exported=draft.chance(0.4))
+
+
+def resizing(draft: Draft, x: Named, *, as_exported: bool) -> Proposal:
+    """Exporters write few of the combinations, with whole factors. Those have fast kernels."""
     order = list(range(x.rank))
     named_axes = draft.opset >= 18 and draft.chance(0.5)
     if named_axes:
-        order = draft.pick(order[:-2], []) + draft.random.sample(order[-2:], 2)
+        order = draft.pick(order[:-2], order[:-2], []) + draft.random.sample(order[-2:], 2)
     kept = [x.shape[along] for along in order[:-2]]
     # Before opset 13, the operands that are not used are empty and cannot be left out.
     nothing = draft.constant([], FLOAT32) if draft.opset < 13 else None
     common: Proposal = {"roi": nothing, "axes": order if named_axes else None}
     common |= dict.fromkeys(("extrapolation_value", "exclude_outside", "antialias"))
-    if draft.chance(0.4):  # Exporters write few of the combinations, and those have fast kernels.
+    factors = [draft.pick(0.5, 1.0, 1.5, 2.0, 2.0, 3.0) for _ in range(2)]
+    sizes = several(draft, 2, 1, 2, 3, 4, 6, 7)
+    if as_exported:
+        factors = list(map(float, several(draft, 2, 1, 2, 3)))
+        sizes = [x.shape[along] * int(n) for along, n in zip(order[-2:], factors, strict=True)]
         mode, mapping = draft.pick(*_EXPORTED)
         common |= {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": "floor"}
     if draft.opset >= 11 and draft.chance(0.4):
-        return common | {"scales": nothing, "sizes": [*kept, *several(draft, 2, 1, 2, 3, 4, 6, 7)]}
-    scales = [1.0] * len(kept) + [draft.pick(0.5, 1.0, 1.5, 2.0, 2.0, 3.0) for _ in range(2)]
+        return common | {"scales": nothing, "sizes": [*kept, *sizes]}
+    scales = [1.0] * len(kept) + factors
     return common | {"scales": scales, "sizes": None, "keep_aspect_ratio_policy": None}
 
 
