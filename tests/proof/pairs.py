@@ -202,9 +202,22 @@ PAIRS = {
     ),
     "sum in parts": (
         "float[N,S] x, float[N,M] z",
+        "t = Concat<axis=1>(x, z) y = ReduceSum(t, [1])",
+        "p = ReduceSum(x, [1]) q = ReduceSum(z, [1]) y = Add(q, p)",
+        ("q, p", "q, q"),
+    ),
+    "parts of a sum": (
+        "float[N,3] x, float[N,5] z",
         "p = ReduceSum(x, [1]) q = ReduceSum(z, [1]) y = Add(q, p)",
         "t = Concat<axis=1>(x, z) y = ReduceSum(t, [1])",
         ("x, z", "x, x"),
+    ),
+    "two products of a longer tensor": (
+        CUBE,
+        "t = ReduceProd(x, [1]) y = ReduceProd(t, [0])",
+        "r = Concat<axis=2>(x, x) s = ReduceProd(r, [1]) t = ReduceProd(s, [0])"
+        " y = Slice(t, [4], [8], [2])",
+        ("[4], [8]", "[3], [7]"),
     ),
     "sigmoid": (
         X,

@@ -41,6 +41,12 @@ EQUAL_WEIGHTS = "p = Constant<value=float[4,1] {%s}>() "
 STACKING = """last, all = Loop(n, , x) <body = l (int64 i, bool on, float[N,4] v)
     => (bool go, float[N,4] u, float[N,4] o) { go = Identity(on) u = Neg(v) o = Identity(v) }> """
 BY_CONDITION = loop("n", "m = Neg(v) u = Where(on, v, m)")
+
+
+def regrouped(name, last="Neg"):
+    return [f"r = {name}(x, [{at}]) s = {name}(r, [{1 - at}]) y = {last}(s)" for at in (1, 0)]
+
+
 UNSOUND = {
     "rounded input of a step": (X, "y = Floor(x)", NEARLY_X + "y = Floor(t)"),
     "rounded input of a difference": (XZ, "y = Sub(x, z)", NEARLY_X + "y = Sub(t, z)"),
@@ -146,6 +152,24 @@ UNSOUND = {
         )
         for power in ("Pow(s, z)", "Pow(z, s)", "Pow(t, z)", "Pow(s, @0)", "Pow(@1, t)")
     },
+    "NaN in the place of a choice by a function of it": (
+        X,
+        "s = Sqrt(x) t = Tanh(s) c = Less(t, @0.5) y = Where(c, @1, @2)",
+        "s = Sqrt(x) t = Tanh(s) c = Less(t, @0.5) u = Where(c, @1, @2) n = IsNaN(s)"
+        " y = Where(n, s, u)",
+    ),
+    "sums of two in other groups": ("float[2,2] x", *regrouped("ReduceSum", "Identity")),
+    "sums in other groups before a step": ("float[4,4] x", *regrouped("ReduceSum", "Floor")),
+    "sums in other groups in a loop": (
+        f"int64 n, {X}",
+        *(loop("n", x.replace("(x", "(v")[:-10] + "u = Add(x, s)") for x in regrouped("ReduceSum")),
+    ),
+    "products in other groups": ("float[9,9] x", *regrouped("ReduceProd")),
+    "parts that may be exact": (
+        "float[S] x, float[M] z",
+        "p = ReduceSum(x) q = ReduceSum(z) y = Add(q, p)",
+        "t = Concat<axis=0>(x, z) y = ReduceSum(t)",
+    ),
     "scale that overflows first": (
         XZ,
         "t = Mul(x, z) y = Mul(t, @1e20)",

@@ -19,6 +19,7 @@ from onnx_assay.proof.elements.terms import (
     Reach,
     Term,
     coefficient,
+    has_any_order,
     is_noisy,
     rounds_no_more,
 )
@@ -85,10 +86,11 @@ class Arithmetic:
         how = {"exactly": Keep.BITS in keep, "summed": Keep.ZERO_SIGN not in keep}
         return tables.are_alike(a, b, dtype, **how)
 
-    def reductions(self, a: Element, b: Element, match: Match) -> bool:
+    def reductions(self, a: Element, b: Element, keep: Keep, match: Match) -> bool:
         """Whether they combine the same elements, under some pairing of the axes."""
         cases, value = self._cases, self._floats.integers.value
-        sizes = [moves.reduced_sizes(e.of) for e in (a, b)]
+        merged = self._may_regroup(a.of, keep)
+        sizes = [moves.reduced_sizes(e.of, merged=merged) for e in (a, b)]
         if not cases.equal([product(sizes[0])], [product(sizes[1])]):
             return False
         axes = [[at for at, size in enumerate(x) if not known(size == 1)] for x in sizes]
@@ -105,6 +107,19 @@ class Arithmetic:
 
         orders = islice(permutations(axes[fine]), _MOST_ORDERS)
         return any(cases.for_every(sizes[fine], partial(holds, order=x)) for x in orders)
+
+    def _may_regroup(self, y: Instruction, keep: Keep) -> bool:
+        """Whether one of the original's reductions may be taken as one with those before it."""
+        kind = moves.KINDS[y.name]
+        if not y.dtype.is_float or kind in ("max", "min"):
+            return True
+        counts = (product(moves.reduced_sizes(x, merged=False)) for x in moves.levels(y))
+        *outer, first = [count for count in counts if not known(count == 1)] or [1]
+        # In other groups, a product may overflow on the way.
+        if outer and (keep or kind == "product" or not has_any_order(first)):
+            return False
+        self._floats.lost |= EVERYTHING if outer else Keep.NOTHING
+        return True
 
     def sums(self, a: Element, b: Element, keep: Keep) -> bool:
         dtype, tried = a.of.dtype, None
@@ -153,7 +168,7 @@ class Arithmetic:
             return same(*map(_scaled_inside, inner, (a, b)))
 
         is_free = not self._kept(a.factors[0].of) & ~keep
-        return is_free and self.reductions(a.factors[0], b.factors[0], match)
+        return is_free and self.reductions(a.factors[0], b.factors[0], keep, match)
 
     def _products(self, dtype: DType, keep: Keep, is_exact: bool, a: Term, b: Term) -> bool:
         if (len(a.factors), len(a.divisors)) != (len(b.factors), len(b.divisors)):

@@ -8,19 +8,28 @@ from onnx_assay.core.instructions import Instruction
 from onnx_assay.core.primitives import with_size
 from onnx_assay.core.sizes import Size, known
 from onnx_assay.proof.elements import moves
-from onnx_assay.proof.elements.terms import Sum, Term
+from onnx_assay.proof.elements.terms import Sum, Term, has_any_order
 
 _MOST_ORDERS = 6
 
 
 def as_many_terms(ours: Sum, theirs: Sum) -> Iterator[tuple[Sum, Sum]]:
-    """The ways to give both sides one number of terms. A kernel may sum in such parts anyway."""
+    """The ways to give both sides one number of terms.
+
+    The original's kernel may sum in such parts anyway. The candidate's need not, so the original's
+    parts must round as much as any order of their terms does.
+    """
     if len(ours.terms) == len(theirs.terms):
         yield ours, theirs
     elif len(ours.terms) < len(theirs.terms):
         yield from ((cut, theirs) for cut in _cuts(ours, theirs))
-    else:
+    elif all(map(_rounds_its_terms, ours.terms)):
         yield from ((ours, cut) for cut in _cuts(theirs, ours))
+
+
+def _rounds_its_terms(term: Term) -> bool:
+    length = _length(term)
+    return length is None or term.factors[0].of.name != "reduce_sum" or has_any_order(length)
 
 
 def _cuts(few: Sum, many: Sum) -> Iterator[Sum]:

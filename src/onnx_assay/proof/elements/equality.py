@@ -215,7 +215,9 @@ class Equality:
             x = self.floats.resolved(a, keep)
         except LeftOpen as found:
             # Runtimes differ on a bound of NaN. A function of it is NaN in all that we know.
-            return not self._is_strict and (found.is_bound or self.floats.gives_nan(b, keep))
+            return not self._is_strict and (
+                found.is_bound or (found.is_nan and self.floats.gives_nan(b, keep))
+            )
         try:
             y = self.floats.resolved(b, keep)
         except LeftOpen:  # The domain has finite inputs only.
@@ -248,7 +250,7 @@ class Equality:
         if x.name in moves.KINDS and moves.KINDS[x.name] == moves.KINDS.get(y.name):
             is_arithmetic = x.dtype.is_float and moves.KINDS[x.name] == "sum"
             return not is_arithmetic and self._arithmetic.reductions(
-                a, b, self._operands_match(x, keep)
+                a, b, keep, self._operands_match(x, keep)
             )
         if x.name in ("convert", "narrow") and y.name in ("convert", "narrow"):
             sources = [moves.operands(self.cases, e)[0] for e in (a, b)]

@@ -26,8 +26,11 @@ _SEE_ZERO_SIGNS = ("power", "bitcast")
 class LeftOpen(Exception):
     """The standard gives the element no value in this case."""
 
-    def __init__(self, *, is_bound: bool) -> None:
-        self.is_bound = is_bound
+    def __init__(self, function: Element | None = None) -> None:
+        """Unless it is a bound of NaN, `function` is the element that is a function of one."""
+        self.function, self.is_bound = function, function is None
+        self.is_nan = False
+        """Whether that is the element that was resolved, and not one that a condition read."""
 
 
 class Floats:
@@ -54,9 +57,13 @@ class Floats:
 
     def resolved(self, e: Element, keep: Keep) -> Element:
         """Back through all moves and choices. Raises Split and LeftOpen."""
-        while (other := self.moved(e) or self._chosen(e, keep)) is not None:
-            self.cases.spend()
-            e = other
+        try:
+            while (other := self.moved(e) or self._chosen(e, keep)) is not None:
+                self.cases.spend()
+                e = other
+        except LeftOpen as found:
+            found.is_nan = found.function is e
+            raise
         return e
 
     def decided(self, e: Element, keep: Keep) -> Element:
@@ -74,9 +81,10 @@ class Floats:
     def gives_nan(self, e: Element, keep: Keep) -> bool:
         """Whether it is NaN in this case, or a function of NaN. Raises Split."""
         try:
-            constant = self.constant(self.resolved(e, keep))
+            e = self.resolved(e, keep)
         except LeftOpen as found:
-            return not found.is_bound
+            return found.is_nan
+        constant = self.constant(e)
         numbers = None if constant is None else tables.evaluated(self.cases, [constant])
         return numbers is not None and bool(np.isnan(numbers[0].data).all())
 
@@ -84,7 +92,7 @@ class Floats:
         y = e.of
         if y.is_constant or not y.dtype.is_float:
             return None if y.is_constant else self.integers.chosen(e)
-        if self.order.nans and self._is_nan(e, _DEEPEST):
+        if self.order.nans and self._is_nan(e, e, _DEEPEST):
             return moves.number(math.nan, y.dtype)
         if (other := self.integers.chosen(e)) is not None:
             return other
@@ -119,7 +127,7 @@ class Floats:
             return a.flipped(self._relation(a, moves.number(0, a.of.dtype), keep) == "<")
         relation = self._relation(a, b, keep)
         if relation == UNORDERED:
-            raise LeftOpen(is_bound=True)
+            raise LeftOpen
         return a if (relation == ">") == (name == "maximum") else b
 
     def _relation(self, a: Element, b: Element, keep: Keep) -> str:
@@ -141,8 +149,8 @@ class Floats:
             return constant is not None and tables.uniform(self.cases, constant) == value
         return False
 
-    def _is_nan(self, e: Element, depth: int) -> bool:
-        """Raises LeftOpen if a step that is silent on NaN meets one."""
+    def _is_nan(self, e: Element, whole: Element, depth: int) -> bool:
+        """Raises LeftOpen if a step on the way to `whole` is silent on NaN, and meets one."""
         while (other := self.moved(e) or self.integers.chosen(e)) is not None:
             e = other
         primitive = e.of.primitive
@@ -153,9 +161,9 @@ class Floats:
         if self._may_drop_nan(e):
             return False
         floats = [x for x in moves.operands(self.cases, e) if x.of.dtype.is_float]
-        is_nan = [self._is_nan(x, depth - 1) for x in floats]
+        is_nan = [self._is_nan(x, whole, depth - 1) for x in floats]
         if any(is_nan) and primitive.silent_on_nan:
-            raise LeftOpen(is_bound=e.of.name in ("maximum", "minimum"))
+            raise LeftOpen(None if e.of.name in ("maximum", "minimum") else whole)
         return any(is_nan)
 
     def _may_drop_nan(self, e: Element) -> bool:

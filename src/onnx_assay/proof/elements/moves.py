@@ -107,9 +107,14 @@ def _in_window(y: Instruction, positions: Index, taps: Sequence[Size]) -> Iterat
     return (position * stride + tap * dilation for position, tap, stride, dilation in steps)
 
 
-def reduced_sizes(y: Instruction) -> Index:
-    """The axes that a reduction runs over, and those of a like reduction just before it."""
-    x, inner = y.operands[0], _inner(y)
+def levels(y: Instruction) -> list[Instruction]:
+    """A reduction, and the like ones just before it."""
+    return [y, *(levels(inner) if (inner := _inner(y)) is not None else ())]
+
+
+def reduced_sizes(y: Instruction, *, merged: bool = True) -> Index:
+    """The axes that a reduction runs over. If `merged`, those of all its levels."""
+    x, inner = y.operands[0], _inner(y) if merged else None
     own: Index
     if y.name == "dot":
         own = x.shape[-1:]
@@ -146,7 +151,7 @@ def reduced_operands(cases: Cases, e: Element, index: Index, integer: Integer) -
         return [Element(x, (*at[:2], *_in_window(y, at[2:], index)))]
     own = dict(zip(y.parameters["axes"], index, strict=False))
     found = Element(x, tuple(own.get(axis, place) for axis, place in enumerate(at)))
-    if (inner := _inner(y)) is None:
+    if len(index) == len(own) or (inner := _inner(y)) is None:
         return [found]
     while found.of is not inner:
         found = source(cases, found, integer) or found

@@ -12,6 +12,7 @@ import numpy as np
 
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.instructions import Instruction, Numbers
+from onnx_assay.core.sizes import Size, known
 from onnx_assay.proof.constants import HEADROOM, numbers_of
 from onnx_assay.proof.elements import moves, tables
 from onnx_assay.proof.elements.cases import Element
@@ -223,6 +224,14 @@ def coefficient(
     if not data.any() or (len(parts) < 2 and all(part.radius is None for part in parts)):
         return Numbers(data)
     return Numbers(data, radius, settled=False)
+
+
+def has_any_order(count: Size) -> bool:
+    """Whether a kernel may round a sum of so many terms by as much as its largest term.
+
+    A sum of two has one order, and is exact where they cancel.
+    """
+    return known(count > 2)
 
 
 def is_noisy(term: Term) -> bool:
