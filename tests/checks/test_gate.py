@@ -76,6 +76,22 @@ def test_a_known_defect_does_not_hide_a_new_one_in_the_same_model(put):
     assert report.ok and "floor_to_ceil" in report.gate.gone[0]
 
 
+@pytest.mark.parametrize("layers", [1, 9])
+def test_nor_does_one_that_no_pass_cures(put, layers):
+    def write(last):
+        steps = " ".join(f"a{n} = Abs(t{n}) t{n + 1} = Sin(a{n})" for n in range(layers))
+        graph = f"g (float[N,3] t0) => (float[N,3] y) {{ {steps} y = {last}(t{layers}) }}"
+        Path("m/one.onnxtxt").write_text(f"{HEADER} {graph}")
+
+    put("m/one", "abs"), configure("py:tests.fuzz.planted:without_switches", "dims = { N = 5 }")
+    write("Neg"), gate(accept=True), write("Exp")
+    assert gate()[1] == [("one", "known")]
+    write("Floor")
+    known, new = gate()[0].results
+    assert (known.standing.status, new.standing.status) == ("known", "new")
+    assert new.nodes[-1].op_type == "Floor" and new.warnings[0] == "it shows once Abs is cut out"
+
+
 def test_a_bad_model_fails_the_gate_and_is_never_accepted(put):
     put("m/relu"), Path("m/bad.onnxtxt").write_text("junk"), configure()
     report, found = gate(accept=True)

@@ -52,6 +52,10 @@ class Capping:
         return result
 
 
+def without_switches(model):
+    return Optimiser()(model)
+
+
 subtle = Capping()
 faulty = Optimiser()
 mended = faulty.without(["drop_abs"])

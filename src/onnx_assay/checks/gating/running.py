@@ -20,6 +20,7 @@ from onnx_assay.checks.gating.baseline import (
 )
 from onnx_assay.checks.gating.cache import Cache, links_of
 from onnx_assay.checks.gating.config import Task, config_of, read_toml
+from onnx_assay.checks.gating.hidden import check_behind_defects
 from onnx_assay.checks.report import Gate, Interrupted, Report, Result
 from onnx_assay.checks.settings import refuse_unknown
 from onnx_assay.core.errors import OptionError
@@ -27,7 +28,6 @@ from onnx_assay.core.limits import current_limits
 from onnx_assay.subjects import Handle
 
 Tell = Callable[[str], None]
-_MOST_BEHIND = 4  # Defects of one subject on one model, each hidden by those before it.
 
 
 def gate(
@@ -180,28 +180,6 @@ def _job(task: Task) -> Job:
     function = check_behind_defects if task.command == "check" else compare_files
     bounds = {**asdict(current_limits()), **task.limits}
     return Job(task.models[-1], function, task.models, task.options, bounds)
-
-
-def check_behind_defects(model: str, **options: Any) -> Report:
-    """A check stops at the first defect, so a known one would hide every new one for ever."""
-    report = check(model, **options)
-    results = []
-    for result in report.results:
-        results.append(result)
-        links, last, off = links_of(result.subject) if result.passes else (), result, list[str]()
-        for _ in range(_MOST_BEHIND):
-            if not last.passes:
-                break
-            links = tuple(
-                x.without(last.passes) if last.link in (None, x.spec) else x for x in links
-            )
-            off += last.passes
-            options |= {"on": [links], "expected": None}
-            last = check(model, **options).results[0]
-            if last.is_defect:
-                warnings = (f"it shows once {' and '.join(off)} is off", *last.warnings)
-                results.append(replace(last, subject=result.subject, warnings=warnings))
-    return replace(report, results=tuple(results))
 
 
 def compare_files(before: str, after: str, **options: Any) -> Report:
