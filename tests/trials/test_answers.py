@@ -97,6 +97,26 @@ def test_a_second_model_may_settle_the_question(length, verdict):
     assert compared(resized(0.7, size=10), after).verdict == verdict
 
 
+def stacking(sizes, row="Identity(x)"):
+    return f"""<ir_version: 10, opset_import: ["": 18]>
+        g (float[2] x, int64 n) => (float[?,?] y) {{ y = Loop(n, "") <body = b (int64 i, bool go)
+            => (bool on, float[{sizes}] r) {{ on = Identity(go) r = {row} }}> }}"""
+
+
+@pytest.mark.parametrize(
+    ("sizes", "seen", "verdict"),
+    [("?", 0, "same"), ("?", 2, "same"), ("?", 3, "differs"), ("2", 0, "differs")],
+)
+def test_a_loop_of_no_turns_may_know_the_sizes_of_its_rows(sizes, seen, verdict):
+    runtime = Runtime(lambda x, n: {"y": np.zeros((0, seen), np.float32)})
+    assert result_of(stacking(sizes), runtime, {"x": [1, 2], "n": 0}).verdict == verdict
+
+
+def test_declaring_those_sizes_changes_nothing():
+    assert compared(stacking("?"), stacking("2")).ok
+    assert compared(stacking("?"), stacking("?", "Neg(x)")).verdict == "differs"
+
+
 def test_a_proof_equates_two_answers_only_with_the_same_two():
     pool = f"y = MaxPool {LATE} (x)"
     same_node = model(f"t = Identity(x) y = MaxPool {LATE} (t)", 21)

@@ -14,6 +14,8 @@ class Question:
     first: str
     """The answer that holds unless a subject shows the other."""
     second: str
+    traces: bool = False
+    """Two models that are proved equal by the first answer are equal by the second too."""
 
 
 @dataclass

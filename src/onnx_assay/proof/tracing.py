@@ -261,6 +261,8 @@ class Tracer(Reading):
         return self.table.sizes(np.array(list(sizes), object), dtype)
 
     def second_answer(self, question: Question) -> bool:
+        if question.traces:
+            return False
         # The node then equals only the same node, which allows the same two answers.
         raise Undecided(f"the standard allows two answers to {question.topic}")
 

@@ -5,6 +5,7 @@ from typing import cast
 
 import onnx
 
+from onnx_assay.core.answers import Question
 from onnx_assay.core.dtypes import BOOL, INT64
 from onnx_assay.core.primitives import (
     branch,
@@ -17,6 +18,7 @@ from onnx_assay.core.primitives import (
     pad,
     require,
     reshape,
+    second_answer,
     slice_axis,
     take,
     unspecified,
@@ -38,6 +40,13 @@ from onnx_assay.operators.operands import (
 from onnx_assay.operators.registry import Body, operator
 from onnx_assay.operators.rules.slicing import blank
 
+_NO_TURNS = Question(
+    "the shape of what a Loop stacks in no turns",
+    "a size that the body does not declare is 0",
+    "the sizes are those that a turn would give",
+    traces=True,
+)
+
 
 @operator("If", defines_specials=True)
 def conditional(condition: Tensor, *, then_branch: Body, else_branch: Body) -> list[Value]:
@@ -47,9 +56,13 @@ def conditional(condition: Tensor, *, then_branch: Body, else_branch: Body) -> l
 def _no_rows(
     outputs: Sequence[onnx.ValueInfoProto], sample: Callable[[], Sequence[Value]]
 ) -> list[Tensor]:
-    """What no turn at all stacks. Only where the body declares no type does it run, for that."""
+    """What no turn at all stacks. The body runs for that only where it declares too little."""
     kinds = [output.type.tensor_type for output in outputs]
-    if not all(kind.elem_type for kind in kinds):
+    is_sized = all(
+        kind.HasField("shape") and all(dim.HasField("dim_value") for dim in kind.shape.dim)
+        for kind in kinds
+    )
+    if not all(kind.elem_type for kind in kinds) or second_answer(_NO_TURNS, not is_sized):
         return [slice_axis(unsqueeze(row, 0), 0, 0, 0) for row in _tensors(sample())]
     return [
         full((0, *(max(dim.dim_value, 0) for dim in kind.shape.dim)), blank(dtype), dtype)
