@@ -189,6 +189,12 @@ def test_a_scale_may_have_either_sign(scale, is_underspecified):
     assert has_underspecified_form(model, {"x": np.uint8([1, 2])}) is is_underspecified
 
 
+def test_the_newest_opset_comes_only_if_it_is_asked_for(sample):
+    newest = onnx.defs.onnx_opset_version()
+    assert max(each.model.opset_import[0].version for each in sample) == newest - 1
+    assert Generator(opset=newest)(0).model.opset_import[0].version == newest
+
+
 def test_operators_and_opset_narrow_every_model():
     for each in map(Generator(("Pad", "TopK"), 11), range(40)):
         assert each.operators & {"Pad", "TopK"}

@@ -111,6 +111,7 @@ def test_a_transform_keeps_external_data_external(spec, external):
         pytest.param(spec, kind, body, marks=needs(spec))
         for spec, kind, body in [
             ("ort", "double", "y = RNN <hidden_size = 1> (x, x, x)"),
+            ("ort", "float", 's = Shape(x) y = Resize <exclude_outside = 1> (x, "", "", s)'),
             ("tract", "double", "y = HardSwish(x)"),
             (
                 "tract",

@@ -166,6 +166,8 @@ class Generator:
             return opset_of(piece)
         is_in_all = wanted is None or wanted in FOREIGN
         opsets = [n for n in self._all_opsets if is_in_all or wanted in operators_of(n)]
+        if len(opsets) > 1 and opsets[-1] == onnx.defs.onnx_opset_version():
+            opsets.pop()  # Tools trail the standard, and fail on its newest opset in many words.
         return source.choices(opsets, [_OPSET_WEIGHTS.get(n, 1.5) for n in opsets])[0]
 
     def _add_operator(self, draft: Draft, operator: str | None = None, depth: int = 0) -> None:

@@ -82,6 +82,7 @@ ABOUT = About(
         r"|^InvalidGraph:.*No Op registered for|Only N can be zero"
         r"|\b(is|are) not (currently )?supported|not supported for|does not support"
         r"|not currently registered or supported|only supports|Failed to construct locale"
+        r"|exclude_outside can be set to 1 when"
         # Its Python interface takes only some types of map.
         r"|Unexpected input data type\. Actual: \(\(map|Unexpected value type +<class"
     ),
