@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile, islice
-from typing import cast
+from typing import NamedTuple, cast
 
 import onnx
 
@@ -69,6 +69,11 @@ class _Task:
     masks: Collection[str]
     may_restrict: bool = True
     unrolls: bool = False
+
+
+class _Retry(NamedTuple):
+    keeps: Keeps
+    quick: bool
 
 
 @tracing()
@@ -138,7 +143,7 @@ def _settled(task: _Task) -> Proof:
         found = _attempt(task, keeps, quick=quick)
         if isinstance(found, Proof):
             return found
-        quick, keeps = quick and found is not keeps, found
+        keeps, quick = found
     raise Undecided("a rounding that differs may reach a step in a function")
 
 
@@ -161,11 +166,8 @@ def _stricter(tracer: Tracer, traces: Sequence[Trace]) -> Keeps | None:
     return keeps | {step: keeps[twin] for step, twin in twins.items()} if broken else None
 
 
-def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | Keeps:
-    """Gives what to keep in another attempt: more, or else the same, in one that is not quick.
-
-    A quick attempt traces the original only once, and joins nothing.
-    """
+def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | _Retry:
+    """A quick attempt traces the original only once, and joins nothing."""
     table, before, after = Table(), task.before, task.after
     tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), task.budget, keeps)
     tracer.unrolls = task.unrolls
@@ -177,8 +179,16 @@ def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | Keeps:
     joiner = Joiner(tracer, original, [inputs[name] for name in task.masks if name in inputs])
     joiner.may_restrict = task.may_restrict
     candidate = TracedWalk(tracer, after, *[joiner.join] * (not quick)).traced(feeds)
-    if stricter := _stricter(tracer, (original, candidate)):
-        return stricter
+    stricter = _stricter(tracer, (original, candidate))
+    unequal = [
+        name
+        for name, item in candidate.outputs.items()
+        if name in original.outputs and not _equal(original.outputs[name], item)
+    ]
+    gaps = {**task.lacking, **original.gaps, **candidate.gaps}
+    if stricter:
+        # Outputs that are apart will hardly meet by fewer rewrites.
+        return _Retry(stricter, quick=quick and bool(gaps or not unequal))
     rounds = any(Keep.BITS in use.lost for use in tracer.emitted)
 
     knowledge = table.main.knowledge
@@ -187,17 +197,11 @@ def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | Keeps:
     if misdeclared and any(wrongly_declared(original, knowledge, inputs, outputs=True)):
         misdeclared = []  # A tool may believe the original, and infer more from it.
     unmet += misdeclared
-    unequal = [
-        name
-        for name, item in candidate.outputs.items()
-        if name in original.outputs and not _equal(original.outputs[name], item)
-    ]
     obligations = [
         *(tracer.obligations if unequal or quick else dropwhile(joiner.is_met, tracer.obligations))
     ]
-    gaps = {**task.lacking, **original.gaps, **candidate.gaps}
     if quick and (unequal or obligations or unmet or candidate.errors) and not gaps:
-        return keeps
+        return _Retry(keeps, quick=False)
     if (joiner.is_narrow or joiner.restrictions) and (unequal or obligations):
         raise _Restricted("")
     provisos = joiner.provisos + ["no value is close to overflow or underflow"] * rounds
