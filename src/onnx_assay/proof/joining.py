@@ -117,9 +117,7 @@ class Joiner:
         demanded = self._tracer.keeps.get(visit.step, {}).get(_JOIN, Keep.NOTHING)
 
         def kept(y: Instruction) -> Keep:
-            keep = self._keeps.get(y, Keep.NOTHING) | demanded
-            is_exact = y.is_reproducible and Keep.EXACT_BITS in keep
-            return keep & ~Keep.EXACT_BITS | (Keep.BITS if is_exact else Keep.NOTHING)
+            return (self._keeps.get(y, Keep.NOTHING) | demanded).of(y)
 
         steps = min(_STEPS + _STEPS_EACH * len(own), _MOST_STEPS)
         found = self._shown(lambda it: it.holds(old, new), _OF_MASKS, steps, kept, shared)
@@ -228,7 +226,8 @@ class Joiner:
             return equality.is_within(second, lambda at: [at >= -size, at < size]) or any(
                 equality.is_true(size == other) and equality.holds(x.operands[1], second)
                 for x in self._table.instructions
-                if x.is_original and (other := _looked_up(x)) is not None and _runs_if(x, y.region)
+                if x.is_original and _runs_if(x, obligation.region)
+                if (other := _looked_up(x)) is not None
             )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import TypeAlias
+from functools import cache
+from typing import TYPE_CHECKING, TypeAlias
 
 from onnx_assay.core.errors import OptionError
 from onnx_assay.core.instructions import Instruction
@@ -27,6 +28,16 @@ class Keep(Flag):
     EXACT_BITS = auto()
     """The same, but only where every correct kernel may give the very same bits."""
     ZERO_SIGN = auto()
+
+    def of(self, item: Instruction) -> "Keep":
+        """What it asks of one value, for which `EXACT_BITS` is either `BITS` or nothing."""
+        is_exact = item.is_reproducible and Keep.EXACT_BITS in self
+        return self & ~Keep.EXACT_BITS | (Keep.BITS if is_exact else Keep.NOTHING)
+
+    # Every step of a trace hashes and joins these, which `Flag` does slowly.
+    if not TYPE_CHECKING:
+        __hash__ = object.__hash__
+        __or__, __and__, __invert__ = map(cache, (Flag.__or__, Flag.__and__, Flag.__invert__))
 
 
 EVERYTHING = Keep.BITS | Keep.ZERO_SIGN

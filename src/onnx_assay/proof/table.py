@@ -171,9 +171,7 @@ class Table:
 
     def kept(self, draft: Instruction) -> Keep:
         """What no rewrite or match may change in an instruction of the current primitive."""
-        if draft.is_reproducible and Keep.EXACT_BITS in self.keep:
-            return self.keep | Keep.BITS
-        return self.keep & ~Keep.EXACT_BITS
+        return self.keep.of(draft)
 
     def _entered(self, item: Instruction) -> Instruction:
         item.number, item.is_original = len(self.instructions), self.in_original

@@ -70,6 +70,8 @@ class Tracer(Reading):
         self.place = 0
         """How many primitives the current node's rule has asked for."""
         self.visits: dict[Any, int] = {}
+        self.initializers: dict[Any, Literal] = {}
+        """By graph and name, so that a second walk does not read the weights again."""
         self.unrolls = False
         """Whether a loop of a few turns is traced turn by turn."""
         self._passes = passes
@@ -135,7 +137,7 @@ class Tracer(Reading):
         if result is None:
             result = table.intern(draft)
         if may_fail and not result.is_original:
-            self.doubt(draft if result is draft else None)
+            self.doubt(draft)
         if result.number >= first and result.scaled is None and draft.name in _SCALINGS:
             result.scaled = plain_factor(draft)
         return result

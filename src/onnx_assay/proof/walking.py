@@ -89,10 +89,16 @@ class TracedWalk(Walk):
             if name in current.values:
                 return current.values[name]
             if name in current.plan.initializers:
-                current.values[name] = self.tracer.table.stored(stored(current.plan, name))
+                current.values[name] = self._initializer(current.plan, name)
                 return current.values[name]
             current = current.parent
         return super().value(name, scope)
+
+    def _initializer(self, plan: Plan, name: str) -> Literal:
+        known = self.tracer.initializers
+        if (plan, name) not in known:
+            known[plan, name] = self.tracer.table.stored(stored(plan, name))
+        return known[plan, name]
 
     def apply(
         self, step: Step, arguments: Sequence[Value | None], scope: Scope
@@ -132,7 +138,7 @@ class TracedWalk(Walk):
     ) -> Sequence[Value | None] | None:
         if Untyped in map(type, arguments) and step.rule and not _passes_on(step):
             return None
-        keeps = tuple(sorted(self.tracer.keeps.get(step, {}).items()))
+        keeps = frozenset(self.tracer.keeps[step].items()) if step in self.tracer.keeps else None
         key, nodes = _node_key(step, arguments, keeps), self.tracer.table.region.nodes
         try:
             if key in nodes:
