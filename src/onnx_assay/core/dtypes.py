@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -44,11 +45,11 @@ class DType:
     def __reduce__(self) -> str:
         return self.name.upper()
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind is Kind.FLOAT
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind is Kind.SIGNED or self.kind is Kind.UNSIGNED
 

@@ -130,7 +130,7 @@ def captured_names(node: NodeProto) -> list[str]:
 
 
 def metadata(node: NodeProto, key: str) -> str | None:
-    for entry in node.metadata_props:
+    for entry in node.metadata_props[:]:
         if entry.key == key:
             return entry.value
     return None

@@ -113,8 +113,10 @@ def decode(tensor: TensorProto, external: Data | None = None) -> Data:
         if dtype is STRING:
             texts = [item.decode() for item in tensor.string_data]
             return np.array(texts, dtype=object).reshape(tensor.dims)
-        if external is not None and dtype.bits >= 8:
-            return external.view(dtype.numpy).reshape(tensor.dims)
+        is_raw = tensor.HasField("raw_data") and not tensor.HasField("segment")
+        if dtype.bits >= 8 and (external is not None or is_raw):
+            raw = np.frombuffer(tensor.raw_data, np.uint8) if external is None else external
+            return raw.view(dtype.numpy).reshape(tensor.dims[:])
         if external is not None:
             tensor = TensorProto(
                 data_type=tensor.data_type, dims=tensor.dims, raw_data=external.tobytes()

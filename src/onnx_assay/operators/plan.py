@@ -127,7 +127,7 @@ class Plan:
     def all_steps(self) -> Iterator[Step]:
         """The steps of subgraphs too."""
         for step in self.steps:
-            yield from step.with_inner()
+            yield from step.with_inner() if step.bodies else (step,)
 
     def downstream(self, names: Iterable[str]) -> set[str]:
         """These values, and all that follow from them."""
@@ -171,29 +171,30 @@ def forget_plans() -> None:
 
 
 def plan_graph(graph: onnx.GraphProto, model: Model) -> Plan:
+    # Protobuf gives a slice of a repeated field in a third of the time that iterating takes.
     initializers: dict[str, onnx.TensorProto | onnx.SparseTensorProto] = {
-        **{tensor.name: tensor for tensor in graph.initializer},
-        **{tensor.values.name: tensor for tensor in graph.sparse_initializer},
+        **{tensor.name: tensor for tensor in graph.initializer[:]},
+        **{tensor.values.name: tensor for tensor in graph.sparse_initializer[:]},
     }
     return Plan(
         model,
         graph,
         tuple(value.name for value in graph.input),
         tuple(value.name for value in graph.output),
-        tuple(plan_node(node, model) for node in graph.node),
+        tuple(plan_node(node, model) for node in graph.node[:]),
         initializers,
     )
 
 
 def plan_node(node: onnx.NodeProto, model: Model) -> Step:
-    domain = _domain(node)
+    domain, op_type = _domain(node), node.op_type
     opset = node_opset(node, model) or 1
-    version, defaults = _schema_facts(domain, node.op_type, opset)
-    inputs, outputs = tuple(node.input), tuple(node.output)
+    version, defaults = _schema_facts(domain, op_type, opset)
+    inputs, outputs = tuple(node.input[:]), tuple(node.output[:])
     while inputs and not inputs[-1]:  # An empty name at the end is an input left out.
         inputs = inputs[:-1]
     attributes, bodies = {}, {}
-    for attribute in node.attribute:
+    for attribute in node.attribute[:]:
         if attribute.type == AttributeProto.GRAPH:
             bodies[attribute.name] = plan_graph(attribute.g, model)
         else:
@@ -202,22 +203,23 @@ def plan_node(node: onnx.NodeProto, model: Model) -> Step:
         attributes.pop("consumed_inputs", None)  # A hint on reusing memory, with no meaning.
     reads = tuple(dict.fromkeys(filter(None, (*inputs, *(captured_names(node) if bodies else ())))))
 
-    rule, gap = find_rule(domain, node.op_type, opset), None
-    name = f"{domain}.{node.op_type}" if domain else node.op_type
+    rule, gap = find_rule(domain, op_type, opset), None
+    name = f"{domain}.{op_type}" if domain else op_type
     if rule is None or version > NEWEST_OPSETS.get(domain, version):
         rule, gap = None, f"there is no rule for {name} in opset {opset}"
-    elif unread := sorted({*attributes, *bodies} - rule.attributes):
-        rule, gap = None, f"the rule for {name} does not handle the attribute {unread[0]!r}"
+    elif unread := {*attributes, *bodies} - rule.attributes:
+        rule, gap = None, f"the rule for {name} does not handle the attribute {min(unread)!r}"
     elif domain in ("", "com.microsoft") and (
         odd := [key for key, value in attributes.items() if _is_undefined(key, value)]
     ):
         rule, gap = None, f"the rule for {name} does not handle {odd[0]}={attributes[odd[0]]}"
     else:
-        attributes = _defaults(rule, defaults) | attributes
+        if rule.attributes:
+            attributes = _defaults(rule, defaults) | attributes
         if rule.takes_call:
             attributes["call"] = Call(version, outputs)
         # Validation holds the nodes of the standard's operators to their schemas.
-        if not _has_schema(domain, node.op_type, opset) and (
+        if not _has_schema(domain, op_type, opset) and (
             misfit := rule.misfit(inputs, {**attributes, **bodies})
         ):
             rule, gap = None, f"the rule for {name} does not fit this node: {misfit}"
@@ -279,6 +281,8 @@ def _attribute_value(attribute: AttributeProto, model: Model) -> Any:
 
 
 def _plain_value(attribute: AttributeProto) -> Any:
+    if attribute.type == AttributeProto.INTS:
+        return tuple(attribute.ints[:])
     if attribute.type == AttributeProto.STRING:
         return attribute.s.decode(errors="replace")
     if attribute.type == AttributeProto.STRINGS:

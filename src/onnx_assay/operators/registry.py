@@ -149,5 +149,7 @@ def operator(
 
 def find_rule(domain: str, name: str, opset: int) -> Rule | None:
     versions = RULES.get((domain, name), {})
-    since = max((since for since in versions if since <= opset), default=None)
-    return None if since is None else versions[since]
+    for since in sorted(versions, reverse=True):
+        if since <= opset:
+            return versions[since]
+    return None

@@ -75,9 +75,11 @@ class Walk:
             raise UnjudgedNode(step, str(step.gap))
         if step.rule.tensors_only and not _CONTAINERS.isdisjoint(map(type, arguments)):
             raise NodeError(step, Violation("its inputs must be tensors"))
-        bodies = {name: _Body(self, body, scope) for name, body in step.bodies.items()}
+        keywords = step.attributes
+        if step.bodies:
+            keywords = {**keywords, **{x: _Body(self, y, scope) for x, y in step.bodies.items()}}
         try:
-            result = step.rule.function(*arguments, **step.attributes, **bodies)
+            result = step.rule.function(*arguments, **keywords)
         except Violation as violation:
             raise NodeError(step, violation) from None
         except UnjudgedNode:
@@ -86,7 +88,7 @@ class Walk:
             raise UnjudgedNode(step, str(gap)) from None
         except LimitError as error:
             raise error if step.bodies else LimitError(f"{step.label}: {error}") from None
-        results: Any = result if isinstance(result, list | tuple) else [result]
+        results: Any = result if isinstance(result, (list, tuple)) else [result]
         for index, name in enumerate(step.outputs):
             if name and (index >= len(results) or results[index] is None):
                 raise NodeError(step, Violation(f"it has no output {index} in this form"))

@@ -39,11 +39,14 @@ class Declared(NamedTuple):
 def declared_in(plan: Plan, *, outputs: bool = False) -> dict[str, Declared]:
     """Of one graph's inner tensors."""
     found = {}
+    by_type: dict[bytes, Declared] = {}  # Most values share theirs with others.
     for value in (*plan.graph.value_info, *(plan.graph.output if outputs else ())):
-        kind = value.type.tensor_type
-        sizes = tuple(map(declared_size, kind.shape.dim)) if kind.HasField("shape") else None
-        if value.name in plan.producers and (outputs or value.name not in plan.outputs):
-            found[value.name] = Declared(kind.elem_type, sizes)
+        name, kind = value.name, value.type.tensor_type
+        if name in plan.producers and (outputs or name not in plan.outputs):
+            if (key := kind.SerializeToString()) not in by_type:
+                sizes = tuple(map(declared_size, kind.shape.dim[:]))
+                by_type[key] = Declared(kind.elem_type, sizes if kind.HasField("shape") else None)
+            found[name] = by_type[key]
     return found
 
 

@@ -17,6 +17,7 @@ from onnx_assay.core.rounding import Approximate, Drawn, Summed
 
 _STEEP = 2.0**10  # As many roundings as the radius of a folded constant may hold.
 _HIGH_POWER = 16
+_NOISY = Approximate | Summed | Drawn
 
 
 class Use(Protocol):
@@ -45,12 +46,15 @@ class _Future(NamedTuple):
     """A curve follows, for which an error counts by itself and not beside the value's size."""
 
 
+_FRESH, _FINAL = _Past(), _Future()
+
+
 def magnified(uses: Sequence[Use], sign: Callable[[Instruction], int]) -> Iterator[Instruction]:
     """The values in which one rounding may become many. `sign` is negative where it is unknown."""
     uses = [x for x in uses if x.result.dtype.is_float and x.result not in x.operands]
     pasts, futures = _pasts(uses, sign), dict[Instruction, _Future]()
     for use in reversed(uses):
-        future, past = futures.get(use.result, _Future()), pasts[use.result]
+        future, past = futures.get(use.result, _FINAL), pasts[use.result]
         if past is not None:
             gain = future.gain * (max(past.scale, 1) if future.bends else 1)
             if (past.cancels and gain >= _STEEP) or future.power > _HIGH_POWER:
@@ -60,8 +64,9 @@ def magnified(uses: Sequence[Use], sign: Callable[[Instruction], int]) -> Iterat
         elif use.primitive.name in ("add", "subtract") and _varying(use) == 2:
             future = future._replace(gain=min(future.gain, 1))  # One term has noise of its own.
         for index, operand in enumerate(use.operands):
-            own, known = _before(use, index, future), futures.get(operand)
-            futures[operand] = _Future._make(map(max, own, known)) if known else own
+            if not operand.is_constant:
+                own, known = _before(use, index, future), futures.get(operand)
+                futures[operand] = _Future._make(map(max, own, known)) if known else own
 
 
 def _pasts(
@@ -70,7 +75,7 @@ def _pasts(
     pasts: dict[Instruction, _Past | None] = {}
     for use in uses:
         name, operands = use.primitive.name, use.operands
-        behind = [pasts.get(x, _Past()) for x in operands if not x.is_constant]
+        behind = [pasts.get(x, _FRESH) for x in operands if not x.is_constant]
         quiet = [past for past in behind if past is not None]
         if _is_noisy(use) or len(quiet) < len(behind):
             pasts.setdefault(use.result, None)
@@ -88,7 +93,7 @@ def _varying(use: Use) -> int:
 
 
 def _is_noisy(use: Use) -> bool:
-    noisy = isinstance(use.primitive.rounding, Approximate | Summed | Drawn)
+    noisy = isinstance(use.primitive.rounding, _NOISY)
     return noisy and use.primitive.name != "power"  # It may be rewritten as a product.
 
 
@@ -114,12 +119,13 @@ def _before(use: Use, index: int, after: _Future) -> _Future:
 def _factor(use: Use) -> float:
     """The largest constant by which it scales a value."""
     name, operands = use.primitive.name, use.operands
+    if name not in ("multiply", "divide"):
+        return 1
     constants = [x for x in operands[name == "divide" :] if isinstance(x, Literal)]
-    if name not in ("multiply", "divide") or not constants:
+    if not constants:
         return 1
     sizes = np.abs(constants[0].read().data)
-    with np.errstate(all="ignore"):
-        return float(sizes.max(initial=0) if name == "multiply" else 1 / sizes.min(initial=np.inf))
+    return float(sizes.max(initial=0) if name == "multiply" else 1 / sizes.min(initial=np.inf))
 
 
 def _extremes(item: Instruction) -> tuple[float, float]:

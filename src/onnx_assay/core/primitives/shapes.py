@@ -20,7 +20,9 @@ def broadcast_shapes(first: Sequence[Size], *others: Sequence[Size]) -> Shape:
 def _broadcast_pair(left: Sequence[Size], right: Sequence[Size]) -> Shape:
     sizes: list[Size] = []
     for a, b in zip_longest(reversed(left), reversed(right), fillvalue=1):
-        if a is not b and not (type(b) is int and b == 1):
+        if type(a) is int and a == 1:
+            a = b
+        elif a is not b and not (type(b) is int and b == 1):
             require(
                 (a == b) | (a == 1) | (b == 1),
                 lambda: f"cannot broadcast {shape_text(left)} with {shape_text(right)}",

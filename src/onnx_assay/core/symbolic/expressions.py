@@ -86,6 +86,7 @@ class Expression(Symbolic):
         self.algebra = algebra
         self.terms = terms
         self._sums: dict[tuple[int, Size], Size] = {}
+        self._products: dict[tuple[type, Size], Size] = {}
         self._parts: tuple[int, Expression, int] | None = None
         factors = [algebra.atoms[number] for monomial in terms for number in monomial]
         self.atoms = factors if len(factors) == 1 else sorted(set(factors), key=_NUMBER)
@@ -120,7 +121,11 @@ class Expression(Symbolic):
     def __mul__(self, other: Size) -> Size:
         if type(other) is int and other == 1:
             return self
-        return self.algebra.size(polynomials.multiplied(self.terms, terms_of(other)))
+        key = type(other), other  # 2.0 is no size, though it equals one.
+        if key not in self._products:
+            terms = polynomials.multiplied(self.terms, terms_of(other))
+            self._products[key] = self.algebra.size(terms)
+        return self._products[key]
 
     def __floordiv__(self, other: Size) -> Size:
         return self if type(other) is int and other == 1 else self.algebra.floor(self, other)
@@ -188,10 +193,10 @@ class Formula(Condition):
         return self.algebra.pick(self, then, otherwise)
 
     def __and__(self, other: Truth) -> Truth:
-        return self.algebra.joined("and", [self, other])
+        return self if other is True else self.algebra.joined("and", [self, other])
 
     def __or__(self, other: Truth) -> Truth:
-        return self.algebra.joined("or", [self, other])
+        return self if other is False else self.algebra.joined("or", [self, other])
 
     def __repr__(self) -> str:
         if self.kind in ("and", "or"):

@@ -44,14 +44,14 @@ def literal(
     value_string: str | None = None,
     value_strings: Sequence[str] | None = None,
 ) -> Tensor:
-    plain = [
-        *((item, FLOAT32) for item in (value_float, value_floats)),
-        *((item, INT64) for item in (value_int, value_ints)),
-        *((item, STRING) for item in (value_string, value_strings)),
-    ]
+    plain = (
+        *((value_float, FLOAT32), (value_floats, FLOAT32)),
+        *((value_int, INT64), (value_ints, INT64)),
+        *((value_string, STRING), (value_strings, STRING)),
+    )
     given = [tensor for tensor in (value, sparse_value) if tensor is not None]
     given += [constant(item, dtype) for item, dtype in plain if item is not None]
-    require(len(given) == 1, f"it needs exactly one value attribute, and has {len(given)}")
+    require(len(given) == 1, lambda: f"it needs exactly one value attribute, and has {len(given)}")
     return given[0]
 
 

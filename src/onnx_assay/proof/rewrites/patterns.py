@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from onnx_assay.core.dtypes import Data
 from onnx_assay.core.instructions import Instruction, Literal
 from onnx_assay.core.sizes import Size, known
@@ -39,7 +41,7 @@ def is_all(item: Instruction, value: Any) -> bool:
     data = certain(item)
     if data is None or data.dtype == object:
         return False
-    return not data.size or bool(data.item(0) == value and (data == value).all())
+    return not data.size or (data.item(0) == value and not np.count_nonzero(data != value))
 
 
 def again(item: Instruction, *operands: Tensor, **parameters: Any) -> Tensor:
