@@ -107,7 +107,7 @@ class Joiner:
 
     def _equal(self, old: Instruction, new: Instruction, visit: Visit) -> bool:
         own, shared = _reached(new, self._misses)
-        misses = max((self._misses.get(x, 0) for x in own), default=0)
+        misses = max((self._misses.get(x, 0) for x in own | _given(visit)), default=0)
         is_output = any(old is x for x in self._original.outputs.values())
         is_small_model = is_output and len(own) <= _SMALL
         is_hopeless = misses >= _MOST_MISSES or self._steps <= 0
@@ -120,6 +120,8 @@ class Joiner:
             return (self._keeps.get(y, Keep.NOTHING) | demanded).of(y)
 
         steps = min(_STEPS + _STEPS_EACH * len(own), _MOST_STEPS)
+        if misses and not is_small_model:
+            steps = min(steps, self._steps)  # A difference seldom goes away again.
         found = self._shown(lambda it: it.holds(old, new), _OF_MASKS, steps, kept, shared)
         if found is None:
             self._misses[new] = misses + 1
@@ -246,6 +248,11 @@ def _reached(
                 break
             pending += y.operands if not y.is_original or y.name in MOVES else ()
     return own, shared
+
+
+def _given(visit: Visit) -> set[Instruction]:
+    """A node's operands, which a rewrite may have taken out of what its result needs."""
+    return {x for x in visit.arguments if isinstance(x, Instruction) and not x.is_original}
 
 
 def _looked_up(y: Instruction) -> Size | None:
