@@ -25,6 +25,7 @@ from onnx_assay.proof.regions import Part
 from onnx_assay.proof.sensitivity import sensitive_steps
 from onnx_assay.proof.table import Table
 from onnx_assay.proof.tracing import Keeps, TooHard, Tracer
+from onnx_assay.proof.untouched import untouched_steps
 from onnx_assay.proof.walking import Trace, TracedWalk, declared_inputs, declared_size, stored
 
 _TRACES = 6
@@ -147,10 +148,8 @@ def _settled(task: _Task) -> Proof:
     raise Undecided("a rounding that differs may reach a step in a function")
 
 
-def _stricter(tracer: Tracer, traces: Sequence[Trace]) -> Keeps | None:
-    """What each primitive must keep, if one has lost any of that."""
-    if not any(use.lost for use in tracer.emitted):
-        return None
+def _stricter(tracer: Tracer, traces: Sequence[Trace]) -> tuple[Keeps, bool]:
+    """What each primitive must keep, and whether one has lost any of that."""
     outputs = [item for trace in traces for item in trace.outputs.values()]
     needs = sensitive_steps(tracer.emitted, tracer.table.instructions, outputs)
     keeps = {step: dict(places) for step, places in tracer.keeps.items()}
@@ -163,14 +162,15 @@ def _stricter(tracer: Tracer, traces: Sequence[Trace]) -> Keeps | None:
         )
         places[use.place] = had | keep
     twins = {step: twin for trace in traces for step, twin in trace.twins.items() if twin in keeps}
-    return keeps | {step: keeps[twin] for step, twin in twins.items()} if broken else None
+    return keeps | {step: keeps[twin] for step, twin in twins.items()}, broken
 
 
 def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | _Retry:
-    """A quick attempt traces the original only once, and joins nothing."""
+    """A quick attempt traces the original once, spares untouched nodes, and joins nothing."""
     table, before, after = Table(), task.before, task.after
     tracer = Tracer(table, passes_by_primitive(MAX_LEVEL), task.budget, keeps)
     tracer.unrolls = task.unrolls
+    tracer.untouched = untouched_steps(before, after) if quick and not task.lacking else ()
     kept, fixed = set(after.inputs), defaulted(before.graph) - set(after.inputs)
     inputs = declared_inputs(tracer, [x for x in before.graph.input if x.name not in fixed])
     original = trace_original(tracer, before, inputs, once=quick)
@@ -179,16 +179,17 @@ def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | _Retry:
     joiner = Joiner(tracer, original, [inputs[name] for name in task.masks if name in inputs])
     joiner.may_restrict = task.may_restrict
     candidate = TracedWalk(tracer, after, *[joiner.join] * (not quick)).traced(feeds)
-    stricter = _stricter(tracer, (original, candidate))
     unequal = [
         name
         for name, item in candidate.outputs.items()
         if name in original.outputs and not _equal(original.outputs[name], item)
     ]
-    gaps = {**task.lacking, **original.gaps, **candidate.gaps}
-    if stricter:
-        # Outputs that are apart will hardly meet by fewer rewrites.
-        return _Retry(stricter, quick=quick and bool(gaps or not unequal))
+    # Outputs that are apart will hardly meet by fewer rewrites, so they need a full attempt.
+    is_apart = quick and bool(unequal) and not task.lacking
+    if is_apart or any(use.lost for use in tracer.emitted):
+        stricter, is_broken = _stricter(tracer, (original, candidate))
+        if is_broken or is_apart:
+            return _Retry(stricter, quick=quick and not is_apart)
     rounds = any(Keep.BITS in use.lost for use in tracer.emitted)
 
     knowledge = table.main.knowledge
@@ -200,7 +201,8 @@ def _attempt(task: _Task, keeps: Keeps, *, quick: bool) -> Proof | _Retry:
     obligations = [
         *(tracer.obligations if unequal or quick else dropwhile(joiner.is_met, tracer.obligations))
     ]
-    if quick and (unequal or obligations or unmet or candidate.errors) and not gaps:
+    gaps = {**task.lacking, **original.gaps, **candidate.gaps}
+    if quick and (obligations or unmet or candidate.errors) and not task.lacking:
         return _Retry(keeps, quick=False)
     if (joiner.is_narrow or joiner.restrictions) and (unequal or obligations):
         raise _Restricted("")

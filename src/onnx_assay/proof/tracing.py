@@ -1,6 +1,6 @@
 """The traced reading: a primitive becomes an instruction, rewritten as it is made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -72,6 +72,8 @@ class Tracer(Reading):
         self.visits: dict[Any, int] = {}
         self.initializers: dict[Any, Literal] = {}
         """By graph and name, so that a second walk does not read the weights again."""
+        self.untouched: Collection[Any] = ()
+        """The nodes whose primitives get only the exact passes."""
         self.unrolls = False
         """Whether a loop of a few turns is traced turn by turn."""
         self._passes = passes
@@ -206,14 +208,15 @@ class Tracer(Reading):
         if not self._depth:
             self._rewrites = _REWRITES
         names = [operand.name for operand in draft.operands]
+        is_exact = self.table.origin in self.untouched or draft.is_huge or not _rounds_finely(draft)
         for item in self._passes.get(draft.name, ()):
+            if is_exact and item.level >= ROUNDING:
+                continue
             if item.after and item.after.isdisjoint(names):
                 continue
             if self._depth >= _DEEPEST_REWRITE or self._rewrites <= 0:
                 return None
             if self.table.keep and item.changes & self.table.kept(draft):
-                continue
-            if item.level >= ROUNDING and (draft.is_huge or not _rounds_finely(draft)):
                 continue
             self._depth += 1
             try:
