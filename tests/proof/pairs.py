@@ -60,6 +60,11 @@ X, XZ = "float[N,4] x", "float[N,4] x, float[N,4] z"
 CUBE, IMAGE = "float[N,S,4] x", "float[N,4,H,W] x"
 INTS, BOOLS = "int32[N] m, int32[N] n", "bool[N] p, bool[N] q, bool[N] r"
 HEADS = "float[N,2,S,4] x, float[N,2,S,4] z, float[N,2,S,4] v"
+SCORES = 's = Einsum<equation="bhid,bhjd->bhij">(x, z) t = Mul(s, @0.5) '
+ATTENDED = " u = Add(t, m) p = Softmax(u) y = MatMul(p, v)"
+AHEAD = """n = Shape<start=2, end=3>(x) d = Squeeze(n, [0]) r = Range(@0i, d, @1i)
+    e = Unsqueeze(r, [1]) a = Sub(r, e) """
+POOL = "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,2]>"
 AS_FLOAT = " y = Cast<to=1>(e)"
 
 # By name: the inputs, two forms, and a piece of the second with what makes it wrong.
@@ -450,6 +455,73 @@ PAIRS = {
         l = Trilu<upper=0>(o) c = Cast<to=9>(l) m = Where(c, @0, @-inf) u = Add(t, m)
         p = Softmax(u) y = MatMul(p, v)""",
         ("upper=0", "upper=1"),
+    ),
+    "causal attention of any length": (
+        HEADS,
+        SCORES + AHEAD + "c = LessOrEqual(a, @0i) m = Where(c, @0, @-inf)" + ATTENDED,
+        "y = Attention<is_causal=1>(x, z, v)",
+        ("=1", "=0"),
+    ),
+    "attention in a window": (
+        HEADS,
+        SCORES + AHEAD + "o = Abs(a) c = Less(o, @2i) m = Where(c, @0, @-inf)" + ATTENDED,
+        AHEAD + "o = Abs(a) c = Less(o, @2i) y = Attention(x, z, v, c)",
+        ("@2i", "@3i"),
+    ),
+    "attention with a finite mask": (
+        f"{HEADS}, bool[N,1,1,S] c",
+        SCORES + "m = Where(c, @0, @-10000)" + ATTENDED,
+        "m = Where(c, @0, @-10000) y = Attention(x, z, v, m)",
+        ("@-10000", "@-inf"),
+    ),
+    "relu through a pool": (
+        IMAGE,
+        f"t = Relu(x) y = {POOL}(t)",
+        f"t = {POOL}(x) y = Relu(t)",
+        ("Relu", "Abs"),
+    ),
+    "scale and curve through a maximum": (
+        X,
+        "t = Mul(x, g) u = Sigmoid(t) y = ReduceMax(u, [0])",
+        "t = ReduceMax(x, [0]) u = Mul(t, g) y = Sigmoid(u)",
+        ("Max", "Min"),
+    ),
+    "falling step through a maximum": (
+        X,
+        "t = Mul(x, @-3) u = ReduceMax(t, [0]) y = Neg(u)",
+        "t = ReduceMin(x, [0]) u = Mul(t, @-3) y = Neg(u)",
+        ("Min", "Max"),
+    ),
+    "hard swish": (
+        X,
+        "t = Add(x, @3) c = Clip(t, @0, @6) u = Mul(x, c) y = Div(u, @6)",
+        "y = HardSwish(x)",
+        ("y = HardSwish(x)", "t = HardSigmoid(x) y = Mul(x, t)"),
+    ),
+    "hard sigmoid": (
+        X,
+        "y = HardSigmoid<alpha=0.25>(x)",
+        "t = Add(x, @2) c = Clip(t, @0, @4) y = Div(c, @4)",
+        ("@0, @4", "@0, @4.001"),
+    ),
+    "tanh gelu with a factor taken out": (
+        X,
+        """s = Mul(x, @0.044715) c = Mul(s, x) d = Add(c, @1) e = Mul(x, @0.7978845608)
+        i = Mul(e, d) t = Tanh(i) u = Add(t, @1) v = Mul(x, @0.5) y = Mul(v, u)""",
+        "y = com.microsoft.FastGelu(x)",
+        ("FastGelu", "Gelu"),
+    ),
+    "polynomial": (
+        X,
+        "c = Pow(x, @3) t = Mul(c, @0.3) y = Add(x, t)",
+        "s = Mul(x, x) t = Mul(s, @0.3) u = Add(t, @1) y = Mul(x, u)",
+        ("@1", "@1.001"),
+    ),
+    "mean of means": (
+        "float[N,4,3,5] x",
+        "t = ReduceMean<keepdims=0>(x, [2]) y = ReduceMean<keepdims=0>(t, [2])",
+        "y = ReduceMean<keepdims=0>(x, [2,3])",
+        ("Mean", "Sum"),
     ),
     "rotary embedding": (
         "float[N,2,S,4] x, float[N,S,2] c, float[N,S,2] s",

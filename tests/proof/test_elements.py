@@ -8,7 +8,21 @@ import onnx_assay as assay
 from onnx_assay import models
 from onnx_assay.proof import prove
 from onnx_assay.proof.elements.grids import Grid
-from tests.proof.pairs import INTS, PAIRS, XZ, X, branches, built, loop, scan
+from tests.proof.pairs import (
+    AHEAD,
+    ATTENDED,
+    HEADS,
+    IMAGE,
+    INTS,
+    PAIRS,
+    SCORES,
+    XZ,
+    X,
+    branches,
+    built,
+    loop,
+    scan,
+)
 from tests.proof.support import agree, exact, random_inputs
 
 
@@ -170,6 +184,85 @@ UNSOUND = {
         "p = ReduceSum(x) q = ReduceSum(z) y = Add(q, p)",
         "t = Concat<axis=0>(x, z) y = ReduceSum(t)",
     ),
+    "row that a mask may hide whole": (
+        f"{HEADS}, bool[S,S] c",
+        SCORES + "m = Where(c, @0, @-inf)" + ATTENDED,
+        "y = Attention(x, z, v, c)",
+    ),
+    "first row, which a strict triangle hides": (
+        HEADS,
+        SCORES + AHEAD + "c = Less(a, @0i) m = Where(c, @0, @-inf)" + ATTENDED,
+        AHEAD + "c = Less(a, @0i) y = Attention(x, z, v, c)",
+    ),
+    "hidden score that overflows": (
+        HEADS,
+        SCORES + AHEAD + "c = Less(a, @1i) u = Where(c, t, @-inf) p = Softmax(u) y = MatMul(p, v)",
+        "y = Attention<is_causal=1>(x, z, v)",
+    ),
+    "maximum that may be its least constant": (
+        f"{X}, bool[N,4] c",
+        "y = Identity(x)",
+        "m = Where(c, @2, @1) t = ReduceMax(m, [1]) e = Greater(t, @1) y = Where(e, x, @0)",
+    ),
+    "maximum of no constants": (
+        "bool[N] c",
+        "m = Where(c, @2, @1) s = Slice(m, [1], [9]) t = ReduceMax(s) e = Less(t, @0)"
+        " y = Cast<to=1>(e)",
+        "m = Where(c, @2, @1) t = ReduceMax(m) e = Less(t, @0) y = Cast<to=1>(e)",
+    ),
+    "relu of the maximum of nothing": (
+        X,
+        "s = Slice(x, [1], [9]) t = Relu(s) y = ReduceMax(t, [0])",
+        "s = Slice(x, [1], [9]) t = ReduceMax(s, [0]) y = Relu(t)",
+    ),
+    "relu of a window of padding": (
+        IMAGE,
+        "t = Relu(x) p = Pad(t, [0,0,2,0,0,0,0,0], @-inf) y = MaxPool<kernel_shape=[2,2]>(p)",
+        "p = Pad(x, [0,0,2,0,0,0,0,0], @-inf) t = MaxPool<kernel_shape=[2,2]>(p) y = Relu(t)",
+    ),
+    **{
+        f"{step} through a maximum": (
+            X,
+            f"e = Sub(g, @1) t = {step % 'x'} y = ReduceMax(t, [0])",
+            f"e = Sub(g, @1) t = ReduceMax(x, [0]) y = {step % 't'}",
+        )
+        for step in ("Mul(%s, e)", "Mul(%s, @-2)", "Add(%s, @inf)", "Sqrt(%s)", "Cosh(%s)")
+    },
+    "large shift into a bound": (
+        X,
+        "t = Add(x, @-300) c = Clip(t, @0, @3) y = Div(c, @3)",
+        "t = Div(x, @3) u = Add(t, @-100) y = Clip(u, @0, @1)",
+    ),
+    "negative scale into a bound": (
+        X,
+        "t = Min(x, @3) y = Mul(t, @-2)",
+        "t = Mul(x, @-2) y = Min(t, @-6)",
+    ),
+    "polynomial that cancels": (
+        X,
+        "s = Mul(x, x) u = Add(s, @-1) y = Mul(x, u)",
+        "c = Pow(x, @3) y = Sub(c, x)",
+    ),
+    "polynomial of odd and even powers": (
+        X,
+        "u = Add(x, @1) y = Mul(x, u)",
+        "s = Mul(x, x) y = Add(s, x)",
+    ),
+    "polynomial in two values": (
+        XZ,
+        "s = Mul(z, z) u = Add(s, @1) y = Mul(x, u)",
+        "s = Mul(z, z) t = Mul(s, x) y = Add(t, x)",
+    ),
+    "product of three elements of one tensor": (
+        "float[3] x",
+        "p, q, r = Split<num_outputs=3>(x) t = Mul(p, q) y = Mul(t, r)",
+        "p, q, r = Split<num_outputs=3>(x) t = Mul(q, r) y = Mul(p, t)",
+    ),
+    "mean of means of two": (
+        "float[2,2] x",
+        regrouped("ReduceMean")[0],
+        "t = ReduceMean(x) y = Neg(t)",
+    ),
     "scale that overflows first": (
         XZ,
         "t = Mul(x, z) y = Mul(t, @1e20)",
@@ -265,6 +358,15 @@ def test_a_fused_attention_is_proved_for_a_mask_of_zeros_and_ones():
     assert "'mask' holds only 0 and 1" in result.message
     assert not prove(*attention(-10000, "mask")).proved  # Nothing says that it is a mask.
     assert not prove(*attention(-100, "mask"), ["mask"]).narrow_domain
+
+
+@pytest.mark.parametrize(("hidden", "is_proved"), [("-3.4028235e38", True), ("-inf", False)])
+def test_the_standards_attention_is_proved_for_a_mask_that_hides_no_row(hidden, is_proved):
+    bias = f"c = Cast<to=1>(mask) d = Sub(@1, c) m = Mul(d, @{hidden}) "
+    forms = SCORES + bias + ATTENDED, bias + "y = Attention(x, z, v, m)"
+    pair = [built(f"{HEADS}, int64[N,1,1,S] mask", form) for form in forms]
+    assert prove(*pair, ["mask"]).proved == is_proved
+    assert not prove(*pair).proved
 
 
 def test_a_fusion_by_lengths_is_proved_for_padding_on_the_right_and_differs_elsewhere():

@@ -90,6 +90,23 @@ FAMILIES = {
             "GreaterOrEqual({0}, @0) # = Where(?, {0}, {1})",
         ],
     ),
+    "extremes": (
+        FLOATS,
+        [
+            "ReduceMax({0}, [0])",
+            "ReduceMax({0}, [1])",
+            "ReduceMin({0}, [1])",
+            "ReduceMean({0}, [1])",
+            "ReduceMean({0}, [0])",
+            "Pad({0}, [0,1,0,0], @-inf)",
+            "Slice({0}, [1], [99], [0])",
+            "Relu({0})",
+            "Neg({0})",
+            "Tanh({0})",
+            "Mul({0}, @-2)",
+            "Add({0}, g)",
+        ],
+    ),
     "integers": (
         "int64[N,4] x, int64[N,4] z",
         [

@@ -32,6 +32,15 @@ REWRITES = {
         "e = Sinh(x) u = Clip(e, a, c) t = Mul(u, r)",
     ),
     "zero": ("u = Neg(x) t = Add(u, zero)", "t = Neg(x)"),
+    "peak": ("u = Div(x, c) t = ReduceMax(u, last)", "u = ReduceMax(x, last) t = Mul(u, r)"),
+    "bound": (
+        "u = Add(x, a) v = Clip(u, zero, c) t = Div(v, c)",
+        "u = Mul(x, r) v = Add(u, ar) t = Clip(v, zero, one)",
+    ),
+    "polynomial": (
+        "s = Mul(x, x) u = Add(s, c) t = Mul(u, x)",
+        "s = Mul(x, x) u = Mul(s, x) v = Mul(x, c) t = Add(u, v)",
+    ),
     "square": ("t = Pow(x, two)", "t = Mul(x, x)"),
 }
 BETWEEN = ["m = Identity(t)", "m = Relu(t)", "m = Transpose(t)", "m = Sub(t, one)", "m = Abs(t)"]

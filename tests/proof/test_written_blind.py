@@ -9,7 +9,6 @@ from onnx_assay.proof import prove
 
 PAIRS = sorted(Path(__file__).with_name("written_blind").iterdir())
 UNPROVED = {
-    "algebra-global-pool": "a mean of means is not flattened",
     "logic-ring-position": "a remainder of a remainder, of either sign",
 }
 

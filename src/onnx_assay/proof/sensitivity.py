@@ -228,7 +228,7 @@ class _Flow:
             return 1
         if name in ("convert", "narrow") and not operands[0].dtype.is_float:
             return 1 if operands[0].name == "sizes" else -1  # Sizes are not rounded.
-        squares = name == "multiply" and operands[0] is operands[1]
+        squares = name == "multiply" and _unscaled(operands[0]) is _unscaled(operands[1])
         if squares or name == "absolute" or (name == "power" and is_all(operands[1], 2)):
             return 0
         if name in ("add", "maximum"):
@@ -247,6 +247,11 @@ _KEEP_SIGNS = MOVES | {
     *("multiply", "divide", "sqrt", "minimum", "convert", "narrow"),
     *("reduce_sum", "reduce_max", "reduce_min", "window_sum", "window_max"),
 }
+
+
+def _unscaled(item: Instruction) -> Instruction:
+    """Without the positive number that it is a multiple of."""
+    return item.scaled[0] if item.scaled and item.scaled[1].read().data.item() > 0 else item
 
 
 def _tested(use: Emitted) -> Instruction | None:

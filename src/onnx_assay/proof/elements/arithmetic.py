@@ -18,6 +18,7 @@ from onnx_assay.proof.elements.terms import (
     Expansion,
     Reach,
     Term,
+    are_powers,
     coefficient,
     has_any_order,
     is_noisy,
@@ -176,9 +177,7 @@ class Arithmetic:
         is_plain = a.is_plain and b.is_plain
         # In another order, a product of three values may overflow on the way.
         is_safe = len(a.factors + a.divisors) <= 2 or (
-            not a.divisors
-            and len(a.factors) <= HIGHEST_POWER
-            and len({unmoved(x.of) for x in a.factors}) == 1
+            len(a.factors) <= HIGHEST_POWER and are_powers(self._floats, a)
         )
         if not is_safe or (is_exact and not is_plain):
             return False

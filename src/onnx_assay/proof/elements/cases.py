@@ -69,8 +69,8 @@ class Case:
     named: list[tuple[Element, Any]] = field(default_factory=list)
     """The elements that facts speak of, each with the symbol or number that stands for it."""
     aliases: dict[Instruction, Instruction] = field(default_factory=dict)
-    settled: dict[Any, bool] = field(default_factory=dict)
-    """Conditions that were decided, and elements found equal. That holds in narrower cases too."""
+    settled: dict[Any, Any] = field(default_factory=dict)
+    """Decided conditions, equal elements and limits. They hold in narrower cases too."""
     turns: tuple[Turn, ...] = ()
     bodies: frozenset[Region] = frozenset()
     """Those whose arguments already stand for some turn, so that no other can be entered."""
@@ -222,7 +222,7 @@ class Cases:
             return bool(condition)
         case = self.current
         if condition in case.settled:
-            return case.settled[condition]
+            return bool(case.settled[condition])
         if condition not in case.answers:
             self.spend()
             case.answers[condition] = None

@@ -9,13 +9,14 @@ from onnx_assay.core.instructions import Instruction, Untyped
 from onnx_assay.core.rounding import Approximate, Drawn
 from onnx_assay.core.sizes import Size, Truth, Undecided, known
 from onnx_assay.core.symbolic import symbols_in
-from onnx_assay.proof.elements import moves, softmax
+from onnx_assay.proof.elements import extremes, moves, softmax
 from onnx_assay.proof.elements.arithmetic import Arithmetic, Match, likeness, paired
 from onnx_assay.proof.elements.bits import same_bits
 from onnx_assay.proof.elements.cases import Cases, Element, Index, OutOfSteps, Split, Turn
 from onnx_assay.proof.elements.floats import Floats, LeftOpen
 from onnx_assay.proof.elements.integers import Restriction, is_integral
 from onnx_assay.proof.elements.loops import Loop, Loops
+from onnx_assay.proof.elements.monotone import Monotone
 from onnx_assay.proof.passes import EVERYTHING, Keep
 from onnx_assay.proof.table import CONTINUOUS, SUMS, key_of
 
@@ -41,11 +42,12 @@ class Equality:
         numbers that mask the scores of a softmax count as one."""
         self.cases = cases
         self.loops = Loops(self.cases, lambda a, b: self.cases.always(lambda: self._tensors(a, b)))
-        comparisons = self._identical, self._one_unknown
+        comparisons = self._identical, self._one_unknown, self._limits
         self.floats = Floats(self.cases, limits, restrictions, *comparisons, self.loops)
         self.integers = self.floats.integers
         self._keeps, self._shared = keeps, shared
         self._arithmetic = Arithmetic(self.floats, self._same, self._kept, shared)
+        self._monotone = Monotone(self.floats, self._arithmetic, self._same, self._kept)
         self.hid = False
         self._failures: Counter[tuple[Instruction, Instruction]] = Counter()
         self._may_hide, self._is_masked = may_hide, False
@@ -151,6 +153,9 @@ class Equality:
                 lambda: self._is_one(a, b) or self._congruent(a, b, EVERYTHING)
             )
 
+    def _limits(self, e: Element) -> tuple[float, float] | None:
+        return extremes.limits(self.floats, e)
+
     def _kept(self, y: Instruction) -> Keep:
         return EVERYTHING if self._is_strict else self._keeps(y)
 
@@ -211,6 +216,8 @@ class Equality:
             return self.cases.equal([self.integers.wrapped(a)], [self.integers.wrapped(b)]) or (
                 self._split_small(a, b)
             )
+        if not keep and a.of.dtype.is_float and self._monotone.holds(a, b):
+            return True
         try:
             x = self.floats.resolved(a, keep)
         except LeftOpen as found:

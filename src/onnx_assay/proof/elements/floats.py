@@ -13,7 +13,7 @@ from onnx_assay.proof.elements import moves, tables
 from onnx_assay.proof.elements.cases import Cases, Element, Split
 from onnx_assay.proof.elements.integers import Integers, Restriction, is_integral
 from onnx_assay.proof.elements.loops import Loops
-from onnx_assay.proof.elements.order import UNORDERED, Order
+from onnx_assay.proof.elements.order import UNORDERED, Limits, Order
 from onnx_assay.proof.elements.tables import Constant
 from onnx_assay.proof.passes import Keep
 from onnx_assay.proof.rewrites.scaling import PLAIN
@@ -41,10 +41,11 @@ class Floats:
         restrictions: Mapping[Instruction, Restriction],
         identical: Callable[[Element, Element], bool],
         congruent: Callable[[Element, Element], bool],
+        extremes: Limits,
         loops: Loops,
     ) -> None:
         self.cases = cases
-        self.order = Order(cases, self._plain, identical)
+        self.order = Order(cases, self._plain, identical, extremes)
         self.integers = Integers(cases, self.order, limits, restrictions, congruent, loops)
         self.lost = Keep.NOTHING
         """What may differ between two elements that were found equal."""

@@ -33,6 +33,18 @@ def step(name: str, shape: Index, /, *operands: Instruction, **parameters: Any) 
     return Instruction(name, typed, operands, parameters, cast(Primitive, PRIMITIVES[name]))
 
 
+def applied(like: Instruction, *elements: Element) -> Element:
+    """What the pointwise step of `like` gives for other elements."""
+    picked = (Instruction("element", (e.of.dtype, ()), (e.of,), {"element": e}) for e in elements)
+    return Element(again(like, (), *picked), ())
+
+
+def again(like: Instruction, shape: Index, *operands: Instruction) -> Instruction:
+    y = step(like.name, shape, *operands, **like.parameters)
+    y.is_reproducible, y.is_huge = like.is_reproducible, like.is_huge
+    return y
+
+
 def operand(cases: Cases, e: Element, x: Instruction, skipped: int = 0) -> Element:
     """The element of `x` that broadcasts to `e`. The last `skipped` axes are left out of both."""
     rank = x.rank - skipped
@@ -59,6 +71,8 @@ def source(cases: Cases, e: Element, integer: Integer) -> Element | None:
     y, at = e.of, e.at
     if y in cases.current.aliases:
         return e._replace(of=cases.current.aliases[y])
+    if y.name == "element":
+        return cast(Element, y.parameters["element"]).flipped(e.negated)
     if y.is_constant or y.primitive is None or y.primitive.elementwise:
         return None
     given, x = y.parameters, y.operands[0] if y.operands else y

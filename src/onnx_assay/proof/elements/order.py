@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeAlias
 from onnx_assay.proof.elements.cases import Cases, Element, Split
 
 UNORDERED = "?"
+Limits: TypeAlias = Callable[[Element], tuple[float, float] | None]
+"""The least and the greatest that an element can be, if it is known to be no NaN."""
 
 
 class Unknown(NamedTuple):
@@ -36,13 +38,17 @@ class Order:
         cases: Cases,
         plain: Callable[[Element], Element | float],
         identical: Callable[[Element, Element], bool],
+        limits: Limits,
     ) -> None:
         """`plain` follows moves and choices to a number, or to an element that is computed."""
+        self._limits = limits
         self._cases, self._plain, self._identical = cases, plain, identical
         self._count = 0
 
     def relation(self, a: Element, b: Element) -> str:
         """One of `<`, `=`, `>` and UNORDERED. Raises Split."""
+        if (found := self._by_limits(self._point(a), self._point(b))) is not None:
+            return found
         if self.is_nan(a) or self.is_nan(b):
             return UNORDERED
         left, right = self._point(a), self._point(b)
@@ -53,6 +59,18 @@ class Order:
         if len(answers[left, right]) != 1:
             raise Split(*answers[left, right])
         return str(answers[left, right][0].relation)
+
+    def _by_limits(self, left: Point, right: Point) -> str | None:
+        if isinstance(left, float) == isinstance(right, float):
+            return None
+        a, b = (
+            (x, x) if isinstance(x, float) else self._limits(self._element(x))
+            for x in (left, right)
+        )
+        if a is None or b is None:
+            return None
+        is_equal = a[0] == a[1] == b[0] == b[1]
+        return "<" if a[1] < b[0] else ">" if a[0] > b[1] else "=" if is_equal else None
 
     def is_nan(self, e: Element) -> bool:
         point = self._point(e)

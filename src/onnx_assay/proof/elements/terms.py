@@ -1,19 +1,21 @@
 """Arithmetic as a sum of products, and when two ways to compute one differ by roundings only.
 
-Nothing cancels and no product of sums is multiplied out, so each term of one side must be a term
-of the other. Their order, and the place of constant factors, are free on conditions.
+Nothing cancels, and no product of sums that could cancel is multiplied out, so each term of one
+side must be a term of the other. Their order, and the place of constant factors, are free on
+conditions.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import pairwise
 
 import numpy as np
 
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.instructions import Instruction, Numbers
 from onnx_assay.core.sizes import Size, known
-from onnx_assay.proof.constants import HEADROOM, numbers_of
+from onnx_assay.proof.constants import HEADROOM, count, numbers_of
 from onnx_assay.proof.elements import moves, tables
 from onnx_assay.proof.elements.cases import Element
 from onnx_assay.proof.elements.floats import Floats
@@ -129,11 +131,33 @@ class Expansion:
             self._add(scaled[0].flipped(e.negated), total)
             scale = Term(scales=(scaled[1],), is_moved=len(total.terms) > first + 1)
             total.terms[first:] = [term.times(scale) for term in total.terms[first:]]
+        elif name == "multiply" and (terms := self._multiplied_out(e)):
+            total.terms += terms
         else:
             total.terms.append(self.product(e, is_top=is_top, may_multiply=True))
             if name not in ("multiply", "divide", "power"):
                 return
         total.rounded.append(range(first, len(total.terms)))
+
+    def _multiplied_out(self, e: Element) -> list[Term]:
+        """x·(a + b·x²), and any other polynomial in one value whose terms cannot cancel."""
+        a, b = moves.operands(self._floats.cases, e)
+        for x, other in ((a, b), (b, a)) if self._reach is Reach.PRODUCTS else ():
+            if other.of.name == "add" and other.of.operands[1].is_constant:
+                inner, outer = Sum(), self.product(x)
+                self._add(other, inner)
+                terms = [outer.times(term) for term in inner.terms]
+                if all(map(self._is_positive, inner.terms)) and are_powers(self._floats, *terms):
+                    # Each is smaller than their sum, whose rounding is as large as its own.
+                    return [replace(x, negated=x.negated != e.negated, is_part=True) for x in terms]
+        return []
+
+    def _is_positive(self, term: Term) -> bool:
+        """If it has one value as its factors."""
+        if term.negated or len(term.factors) % 2:
+            return False
+        found = tables.evaluated(self._floats.cases, term.constants)
+        return found is not None and all((x.data > 0).all() for x in found)
 
     def _scaled(self, e: Element) -> tuple[Element, Constant] | None:
         a, b = moves.operands(self._floats.cases, e)
@@ -166,12 +190,30 @@ class Expansion:
                 value = self._floats.integers.value
                 only = moves.reduced_operands(cases, e, (0,) * len(sizes), value)
                 return self.summand(only).times(sign)
+        if name == "reduce_sum" and self._reach and (found_inside := self._scale_inside(y)):
+            whole, scale = found_inside
+            return Term((plain._replace(of=whole),), (), (scale,), is_moved=True).times(sign)
         if name == "power" and self._reach is Reach.PRODUCTS:
             a, b = moves.operands(cases, e)
             power = (exponent := self._scale(b)) and tables.uniform(cases, exponent)
             if power in range(2, HIGHEST_POWER + 1):
                 return Term(factors=(a,) * int(power or 0), negated=e.negated)
         return Term(factors=(plain,), negated=e.negated)
+
+    def _scale_inside(self, y: Instruction) -> tuple[Instruction, Constant] | None:
+        """A sum of sums that one number scales, as in a mean of means: without it, and it."""
+        chain = [y]
+        while (x := chain[-1].operands[0]).name in ("reshape", "transpose") and not x.is_constant:
+            chain.append(x)
+        if x.name != "multiply" or x.is_constant or x.operands[0].name != "reduce_sum":
+            return None
+        whole, scale = x.operands
+        is_plain = scale.is_constant and count(scale) == 1 and scale.rank <= whole.rank
+        if not is_plain or any(map(self._must_stay, (whole, x, *chain))):
+            return None
+        for step in reversed(chain):
+            whole = moves.again(step, step.shape, whole)
+        return whole, tables.read(Element(scale, (0,) * scale.rank))
 
     def summand(self, operands: Sequence[Element]) -> Term:
         """Of a reduction, from its operands."""
@@ -187,6 +229,15 @@ class Expansion:
             if not part.factors and not part.divisors and len(part.constants) == 1:
                 return replace(other.weighted(part.constants[0]), negated=found.negated)
         return found
+
+
+def are_powers(floats: Floats, *terms: Term) -> bool:
+    """Whether all their factors are one element, but for the sign of a zero."""
+    factors = (floats.decided(x, Keep.BITS) for term in terms for x in term.factors)
+    return not any(term.divisors for term in terms) and all(
+        x.of is z.of and x.negated == z.negated and floats.cases.equal(x.at, z.at)
+        for x, z in pairwise(factors)
+    )
 
 
 def _by_formula(y: Instruction) -> Instruction:
