@@ -51,6 +51,14 @@ def test_a_divisor_within_noise_of_zero_may_be_zero():
     assert not passes(model, {"x": [0.2, 0.5, 0.2, 0.101]}, [np.nan])
 
 
+def test_a_share_that_float16_cannot_hold_may_go_on_in_float32():
+    model = unary("s = Softmax(x) y = Log(s)", "float16")
+    assert assess(model, {"x": [6.9, -12]}, [0, -18.9]).first is None
+    assert assess(model, {"x": [6.9, -12]}, [0, -np.inf]).first is None
+    assert assess(model, {"x": [6.9, -12]}, [-0.5, -18.9]).first is not None
+    assert not passes(unary("y = Softmax(x)", "float16"), {"x": [6.9, -12]}, [1, 1e-5])
+
+
 def test_a_tie_behind_a_rounded_offset_may_tip_and_other_pixels_may_not():
     resize = 'y = Resize<coordinate_transformation_mode = "half_pixel_symmetric", '
     model = unary(resize + 'nearest_mode = "floor">(x, "", s)', constants="float[1] s = {1.5}")

@@ -112,6 +112,15 @@ def test_a_loop_of_no_turns_may_know_the_sizes_of_its_rows(sizes, seen, verdict)
     assert result_of(stacking(sizes), runtime, {"x": [1, 2], "n": 0}).verdict == verdict
 
 
+@pytest.mark.parametrize("sizes", ["?,?", ""])
+def test_a_loop_of_no_turns_may_know_only_some_of_them(sizes):
+    loop = stacking(sizes).replace("[2] x", "[N,3] x").replace("[?,?] y", "[?,?,?] y")
+    inputs = {"x": np.ones((2, 3), np.float32), "n": 0}
+    assert assay.check(loop, "ort", inputs, diagnose=False).results[0].verdict == "same"
+    swapped = Runtime(lambda x, n: {"y": np.zeros((0, 3, 0), np.float32)})
+    assert result_of(loop, swapped, inputs).verdict == "differs"
+
+
 def test_declaring_those_sizes_changes_nothing():
     assert compared(stacking("?"), stacking("2")).ok
     assert compared(stacking("?"), stacking("?", "Neg(x)")).verdict == "differs"

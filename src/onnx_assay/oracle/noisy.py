@@ -309,7 +309,7 @@ class NoisyReading(Reading):
     def _narrow(
         self, x: Array, y: Array, lanes: list[Data], representable: bool
     ) -> tuple[list[Data], Data | Callable[[], Data]]:
-        """A kernel may go on with the wide value, even where the narrow one overflows."""
+        """A kernel may go on with the wide value, even where the narrow one is infinite or 0."""
         if y.data.size and np.isinf(y.data).any():
             wide = self.lanes_of(x)
             lanes = [
@@ -318,9 +318,12 @@ class NoisyReading(Reading):
             ]
         if representable and not self.tolerance.narrows(y.dtype):
             return lanes, finite_part(np.abs(x.data - y.data).astype(y.dtype.storage))
-        return lanes, partial(
-            allowances.rounded, y, self.tolerance, from_representable=representable
-        )
+
+        def error() -> Data:
+            own = allowances.rounded(y, self.tolerance, from_representable=representable)
+            return np.where(y.data == 0, np.abs(x.data).astype(own.dtype), own)
+
+        return lanes, error
 
     def _by_zero(self, divisor: Array, y: Array, lanes: list[Data]) -> list[Data]:
         """A divisor within noise of 0 may be just 0 in a kernel, which a lane hardly ever is."""

@@ -62,13 +62,26 @@ def _no_rows(
         kind.HasField("shape") and all(dim.HasField("dim_value") for dim in kind.shape.dim)
         for kind in kinds
     )
-    if not all(kind.elem_type for kind in kinds) or second_answer(_NO_TURNS, not is_sized):
+    if not all(kind.elem_type for kind in kinds):
         return [slice_axis(unsqueeze(row, 0), 0, 0, 0) for row in _tensors(sample())]
+    if second_answer(_NO_TURNS, not is_sized):
+        return [*map(_as_inferred, outputs, _tensors(sample()))]
     return [
         full((0, *(max(dim.dim_value, 0) for dim in kind.shape.dim)), blank(dtype), dtype)
         for kind in kinds
         for dtype in [element_type(kind.elem_type)]
     ]
+
+
+def _as_inferred(output: onnx.ValueInfoProto, row: Tensor) -> Tensor:
+    """ONNX Runtime gives the sizes that it can infer, and 0 for the others."""
+    dims, sizes = output.type.tensor_type.shape.dim, list(row.shape)
+    for axis, size in enumerate(row.shape):
+        topic = f"axis {axis} of {output.name!r} in a Loop of no turns"
+        is_declared = axis < len(dims) and dims[axis].HasField("dim_value")
+        if second_answer(Question(topic, "it is known", "it is 0"), not is_declared and size > 0):
+            sizes[axis] = 0
+    return full((0, *sizes), blank(row.dtype), row.dtype)
 
 
 def _tensors(values: Sequence[Value]) -> list[Tensor]:
