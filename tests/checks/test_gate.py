@@ -92,6 +92,35 @@ def test_nor_does_one_that_no_pass_cures(put, layers):
     assert new.nodes[-1].op_type == "Floor" and new.warnings[0] == "it shows once Abs is cut out"
 
 
+BOTH = "a = Abs(x) s = Sin(a) r = Floor(s)"
+
+
+def found_in(body, functions=""):
+    header = '<ir_version: 10, opset_import: ["" : 18, "own" : 1]>'
+    graph = f"g (float[5,3] x, bool c) => (float[5,3] y) {{ {body} y = Neg(t) }}"
+    Path("m/one.onnxtxt").write_text(f"{header} {graph} {functions}")
+    configure("py:tests.fuzz.planted:without_switches")
+    return gate()[0]
+
+
+def test_nor_does_one_in_the_same_function(put):
+    put("m/one", "abs")
+    function = f'<domain: "own", opset_import: ["" : 18]> F (x) => (r) {{ {BOTH} }}'
+    report = found_in("t = own.F(x)", function)
+    assert {x.nodes[-1].op_type for x in report.results} == {"Abs", "Floor"}
+    assert "may hide" not in plain_text(report)
+
+
+def test_it_says_where_it_could_not_look(put):
+    put("m/one", "abs")
+    branches = f"""then_branch = p () => (float[5,3] r) {{ {BOTH} }},
+        else_branch = q () => (float[5,3] e) {{ e = Neg(x) }}"""
+    found_in(f"[choice] t = If(c) <{branches}>"), gate(accept=True)
+    report, _ = gate()
+    assert report.ok
+    assert "since all of If 'choice' had to be cut out" in " ".join(plain_text(report).split())
+
+
 def test_a_bad_model_fails_the_gate_and_is_never_accepted(put):
     put("m/relu"), Path("m/bad.onnxtxt").write_text("junk"), configure()
     report, found = gate(accept=True)

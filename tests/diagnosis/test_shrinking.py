@@ -174,3 +174,16 @@ def test_weights_of_over_two_gigabytes_stay_in_their_file(tmp_path):
     assert (operators_of(result.nodes), result.passes) == (["Relu", "Clip"], ("FuseReluClip",))
     assert peak < 2**27
     assert sum(file.stat().st_size for file in (tmp_path / "out").rglob("*")) < 2**20
+
+
+def test_axes_of_one_name_keep_one_size():
+    def dynamic_only(model):
+        if all(x.type.tensor_type.shape.dim[0].dim_param for x in model.graph.input):
+            for node in model.graph.node:
+                node.op_type = "Sub" if node.op_type == "Add" else node.op_type
+        return model
+
+    model = parsed("g (float[N] a, float[N] b) => (float[?] y) { y = Add(a, b) }")
+    inputs = {"a": np.ones(5, np.float32), "b": np.float32([0, 0, 3, 0, 0])}
+    smallest = diagnosis_of(model, dynamic_only, inputs).smallest
+    assert smallest.inputs["a"].shape == smallest.inputs["b"].shape

@@ -2,6 +2,8 @@
 
 import onnx
 
+from tests.diagnosis.faulty import graphs
+
 _REWRITES = {
     "drop_abs": ("Abs", "Identity"),
     "floor_to_ceil": ("Floor", "Ceil"),
@@ -22,7 +24,7 @@ class Optimiser:
         result = onnx.ModelProto()
         result.CopyFrom(model)
         rewrites = dict(_REWRITES[name] for name in self.passes)
-        for node in result.graph.node:
+        for node in (node for graph in graphs(result) for node in graph.node):
             node.op_type = rewrites.get(node.op_type, node.op_type)
         return result
 

@@ -20,6 +20,8 @@ THE_MODEL = "the model itself"
 """The subject of a result that blames the model, and no tool."""
 THE_FILE = "the file"
 """The subject of a result that says why one of several models could not be checked."""
+MAY_HIDE = "it may hide another defect, since "
+"""How a warning starts where the gate could not see all that lies behind a finding."""
 EXPECTED = "the expected outputs"
 VERDICTS = ("proved", "same", "differs", "failed", "unsupported", "inconclusive")
 STATUSES = ("new", "worse", "fixed", "better", "known", "passes")

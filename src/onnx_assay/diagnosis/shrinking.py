@@ -156,6 +156,8 @@ class Shrinker:
 
     def _is_valid(self, candidate: Specimen) -> bool:
         """The oracle has the last word when the subject is tried. This is what it does not see."""
+        if self._whole.fits and not candidate.fits:
+            return False
         try:
             if validate(candidate.model) is not candidate.model:
                 return False

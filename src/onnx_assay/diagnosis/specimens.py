@@ -48,6 +48,19 @@ class Specimen:
         return all(dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims)
 
     @cached_property
+    def fits(self) -> bool:
+        """Whether the inputs have their declared sizes, and axes of one name have one size."""
+        named: dict[str, int] = {}
+        return all(
+            size == named.setdefault(dim.dim_param, size)
+            if dim.dim_param
+            else size == dim.dim_value or dim.dim_value < 0 or not dim.HasField("dim_value")
+            for value in self.graph.input
+            if isinstance(array := self.inputs.get(value.name), np.ndarray)
+            for dim, size in zip(value.type.tensor_type.shape.dim, array.shape, strict=False)
+        )
+
+    @cached_property
     def types(self) -> dict[str, TypeProto] | None:
         return inferred_types(self.model)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from onnx_assay.checks import Report, Result
-from onnx_assay.checks.report import STATUSES
+from onnx_assay.checks.report import MAY_HIDE, STATUSES
 
 _OF_UPGRADE = {"new": "broke", "worse": "broke", "known": "stayed", "passes": ""}
 
@@ -99,6 +99,12 @@ def notes(report: Report) -> list[str]:
     if gate is None:
         return []
     texts = [f"No longer seen: {text}" for text in gate.gone]
+    texts += [
+        f"The finding in {model_name(result)} on {subject_name(result)}: {warning}."
+        for result in report.results
+        for warning in result.warnings
+        if warning.startswith(MAY_HIDE)
+    ]
     if gate.cached:
         texts.append(f"{gate.cached:,} of {counted(gate.tasks, 'check')} came from the cache.")
     if gate.old or gate.accepted or report.interrupted:

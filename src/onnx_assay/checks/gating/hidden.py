@@ -1,6 +1,6 @@
 """Looking behind a defect. A check stops at the first, so a known one would hide every new one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto
 from onnx_assay import models
 from onnx_assay.checks.checking import check
 from onnx_assay.checks.gating.cache import links_of
-from onnx_assay.checks.report import EXPECTED, THE_MODEL, Node, Report, Result
+from onnx_assay.checks.report import EXPECTED, MAY_HIDE, THE_MODEL, Node, Report, Result
 from onnx_assay.checks.samples import samples_of
 from onnx_assay.checks.settings import Settings, supply_of
 from onnx_assay.core.errors import AssayError
@@ -26,41 +26,65 @@ _FOR_A_CUT = ("timeout", "rtol", "atol", "precision", "seed", "progress")
 
 
 def check_behind_defects(model: str, **options: Any) -> Report:
-    report = check(model, **options)
-    results = (x for first in report.results for x in (first, *_behind(first, model, options)))
+    report, results = check(model, **options), list[Result]()
+    for first in report.results:
+        limits = list[str]()
+        others = [*_behind(first, model, options, limits.append)]
+        warnings = (*first.warnings, *(MAY_HIDE + text for text in limits[:1]))
+        results += [replace(first, warnings=warnings), *others]
     return replace(report, results=tuple(results))
 
 
-def _behind(first: Result, source: models.Source, options: dict[str, Any]) -> Iterator[Result]:
-    """Each defect in turn loses the passes that cure it or, if none does, its nodes."""
+def _behind(
+    first: Result, source: models.Source, options: dict[str, Any], limited: Callable[[str], None]
+) -> Iterator[Result]:
+    """Each defect in turn loses the passes that cure it or, if none does, its nodes.
+
+    `limited` is told why a part of the model was not seen.
+    """
     if first.subject in (EXPECTED, THE_MODEL) or not first.is_defect or first.is_only_drift:
         return
     links, last, done, seen = links_of(first.subject), first, list[str](), [_sign(first)]
+    were_cut = list[object]()
     if any(isinstance(link, Recording) for link in links):
-        return  # It holds the outputs of one model.
+        return limited("a recording holds the outputs of only one model")
     for _ in range(_MOST_LOOKS):
+        holders = [x.within[0] for x in last.nodes if x.within]
         if last.passes:
             links = tuple(
                 x.without(last.passes) if last.link in (None, x.spec) else x for x in links
             )
             done += (f"{name} is off" for name in last.passes)
+        elif (model := models.load(source)).proto.functions and holders:
+            source = models.standalone(model)
+            done.append("the functions are inlined")
         else:
             # Layers repeat, so a defect that came back is cut out of all of them at once.
-            everywhere = seen.count(_sign(last)) > 1
-            if not (cuts := _cut(source, last.nodes, options, everywhere)):
+            everywhere = _sign(last) in were_cut
+            were_cut.append(_sign(last))
+            nodes = Specimen(model, {}).nodes
+            rest = [x for x in nodes if not any(_holds(x, n, everywhere) for n in last.nodes)]
+            if holders:
+                limited(f"all of {holders[0]} had to be cut out")
+            if not rest:
                 return
+            if len(rest) == len(nodes) or not (cuts := _cut(model, rest, options)):
+                return limited("no nodes could be cut out")
             source = cuts[0].model
             options = {key: options[key] for key in _FOR_A_CUT if key in options}
             options["inputs"] = [cut.inputs for cut in cuts]
             done += (f"{node.op_type} is cut out" for node in last.nodes)
         options = options | {"on": [links], "expected": None}
-        last = check(source, **options).results[0]
-        if not last.is_defect:
+        last, once = check(source, **options).results[0], " and ".join(dict.fromkeys(done))
+        if last.ok:
             return
+        if not last.is_defect:
+            return limited(f"the model is {last.verdict} once {once}")
         if _sign(last) not in seen:
-            warnings = (f"it shows once {' and '.join(dict.fromkeys(done))}", *last.warnings)
+            warnings = (f"it shows once {once}", *last.warnings)
             yield replace(last, subject=first.subject, warnings=warnings)
-        seen.append(_sign(last))
+            seen.append(_sign(last))
+    limited(f"the gate looks again only {_MOST_LOOKS} times")
 
 
 def _sign(result: Result) -> object:
@@ -68,18 +92,13 @@ def _sign(result: Result) -> object:
 
 
 def _cut(
-    source: models.Source, guilty: Sequence[Node], options: Mapping[str, Any], everywhere: bool
+    model: models.Model, rest: Sequence[NodeProto], options: Mapping[str, Any]
 ) -> list[Specimen]:
-    """The model without these nodes, on each trial. What they should have given is an input."""
-    model, cuts = models.load(source), list[Specimen]()
-    given = samples_of(options.get("inputs"), model)
+    """Only these nodes, on each trial. What the others should have given is an input."""
+    given, cuts = samples_of(options.get("inputs"), model), list[Specimen]()
     with suppress(AssayError, NoCut):
         for trial in islice(supply_of(model, given, cast(Settings, options)), _MOST_TRIALS):
-            whole = Specimen(model, trial.inputs)
-            rest = [x for x in whole.nodes if not any(_holds(x, n, everywhere) for n in guilty)]
-            if len(rest) == len(whole.nodes):
-                break
-            cuts.append(whole.only(rest))
+            cuts.append(Specimen(model, trial.inputs).only(rest))
     # A size that depends on the data may be another in a later trial.
     return [x for x in cuts if x.graph.input == cuts[0].graph.input]
 
