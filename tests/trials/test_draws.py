@@ -72,7 +72,7 @@ def test_a_draw_is_judged_by_its_distribution(kind):
     assert (failed.verdict, failed.symptom) == ("differs", "distribution")
 
 
-@pytest.mark.parametrize(("error", "verdict"), [(0, "same"), (1e-3, "differs")])
+@pytest.mark.parametrize(("error", "verdict"), [(0, "inconclusive"), (1e-3, "differs")])
 def test_a_draw_that_is_made_again_to_be_shown_convicts_nobody(error, verdict):
     source = np.random.default_rng(0)
 
@@ -84,7 +84,18 @@ def test_a_draw_that_is_made_again_to_be_shown_convicts_nobody(error, verdict):
 
     result = result_of(model(f"r = {UNIFORM} y = Add(x, r)"), Runtime(run, observe), X)
     assert result.verdict == verdict
-    assert any("draws it did not use" in warning for warning in result.warnings) == (not error)
+    assert ("drew again" in result.message) == (not error)
+
+
+def test_a_wrong_fusion_with_a_draw_is_no_pass():
+    source = np.random.default_rng(0)
+
+    def observe(x, r=None):
+        drawn = np.float32(source.random(2)) if r is None else r
+        return {"r": drawn, "y": np.float32(x + drawn * (1.02 if r is None else 1))}
+
+    runtime = Runtime(lambda **given: {"y": observe(**given)["y"]}, observe)
+    assert not result_of(model(f"r = {UNIFORM} y = Add(x, r)"), runtime, X).ok
 
 
 @pytest.mark.parametrize("kind", ["merged", "one draw for all turns", "kept values not scaled"])

@@ -98,10 +98,13 @@ def _assessed(
         drawn = plan.downstream(name for step in draws for name in step.outputs)
         if identical({name: outputs[name] for name in outputs.keys() - drawn}, shown):
             found = oracle.assess({name: shown[name] for name in outputs}, shown, kind)
-            if not found.first or not _is_right_on_given_draws(oracle, runtime, draws, shown, kind):
-                return Seen(found), shown
-            warning = Routine("only the outputs were judged, because it shows draws it did not use")
-            return Seen(oracle.assess(outputs, outputs), (warning,)), outputs
+            if found.first and _is_right_on_given_draws(oracle, runtime, draws, shown, kind):
+                reason = (
+                    f"{found.first.name!r} does not follow from the random draws that it shows. "
+                    "It drew again to show them, or fused them wrongly with a later node"
+                )
+                return Seen(replace(oracle.assess(outputs, outputs), undecided=reason)), outputs
+            return Seen(found), shown
     if shown is not None and (few := _at_quantisers(model, oracle, runtime, outputs)):
         warning = Routine("only quantised values were judged inside, since more change its outputs")
         return Seen(oracle.assess(outputs, few, kind), (warning,)), few
