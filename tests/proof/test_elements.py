@@ -238,6 +238,19 @@ UNSOUND = {
         "t = Min(x, @3) y = Mul(t, @-2)",
         "t = Mul(x, @-2) y = Min(t, @-6)",
     ),
+    **{
+        f"zero that {noisy} leaves exact": (
+            X,
+            f"t = Add(x, @-7) c = Relu(t) u = Mul(c, @0.16666667) {noisy} y = Sign(m)",
+            f"t = Mul(x, @0.16666667) c = Add(t, @-1.1666667) u = Relu(c) {noisy} y = Sign(m)",
+        )
+        for noisy in ("m = MatMul(u, w)", "p = MatMul(u, w) m = MatMul(p, wt)", "m = Tanh(u)")
+    },
+    "power that overflows before its scales": (
+        X,
+        "u = Mul(x, @0.00390625) s = Mul(u, u) y = Mul(s, s)",
+        "p = Pow(x, @4) q = Mul(p, @0.0000152587890625) y = Mul(q, @0.0000152587890625)",
+    ),
     "polynomial that cancels": (
         X,
         "s = Mul(x, x) u = Add(s, @-1) y = Mul(x, u)",

@@ -52,6 +52,7 @@ AFTER = [
     "k = Greater(m, zero) y = Where(k, one, zero)",
     "k = Cast<to=6>(m) y = Cast<to=1>(k)",
     "k = ArgMax<axis=1>(m) y = Cast<to=1>(k)",
+    "j = Reshape(m, rows) k = MatMul(j, f) y = Sign(k)",
     "y = Pow(m, big)",
     "y = Mul(m, big)",
     "y = ThresholdedRelu(m)",
@@ -69,7 +70,8 @@ def pair(seed):
         f"{{{', '.join(map(repr, np.ravel(x).astype(float).tolist()))}}}"
         for name, x in constants.items()
     ]
-    head = f"(float[N,2] x) => (float[] y) <{', '.join(texts)}, int64[1] last = {{1}}>"
+    texts += ["int64[1] last = {1}", "int64[2] rows = {-1, 2}"]
+    head = f"(float[N,2] x) => (float[] y) <{', '.join(texts)}>"
     sides = list(REWRITES.values())[seed % len(REWRITES)][:: rng.choice([1, 1, 1, -1])]
     tail = f"{rng.choice(BETWEEN)} {rng.choice(AFTER)}"
     marks = np.concatenate([np.arange(-4, 5), c * np.arange(-8, 9), [c * 4096, -a, c - a, -0.0]])

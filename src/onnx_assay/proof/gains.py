@@ -7,7 +7,7 @@ own noise is magnified as much.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -49,10 +49,22 @@ class _Future(NamedTuple):
 _FRESH, _FINAL = _Past(), _Future()
 
 
+def _of_floats(uses: Sequence[Use]) -> list[Use]:
+    return [x for x in uses if x.result.dtype.is_float and x.result not in x.operands]
+
+
+def cancelled(
+    uses: Sequence[Use], sign: Callable[[Instruction], int], is_noisy: Callable[[Any], bool]
+) -> set[Instruction]:
+    """The values with no noise in which a rounding may be all that is left."""
+    pasts = _pasts(_of_floats(uses), sign, is_noisy)
+    return {item for item, past in pasts.items() if past and past.cancels}
+
+
 def magnified(uses: Sequence[Use], sign: Callable[[Instruction], int]) -> Iterator[Instruction]:
     """The values in which one rounding may become many. `sign` is negative where it is unknown."""
-    uses = [x for x in uses if x.result.dtype.is_float and x.result not in x.operands]
-    pasts, futures = _pasts(uses, sign), dict[Instruction, _Future]()
+    uses = _of_floats(uses)
+    pasts, futures = _pasts(uses, sign, _is_noisy), dict[Instruction, _Future]()
     for use in reversed(uses):
         future, past = futures.get(use.result, _FINAL), pasts[use.result]
         if past is not None:
@@ -70,14 +82,14 @@ def magnified(uses: Sequence[Use], sign: Callable[[Instruction], int]) -> Iterat
 
 
 def _pasts(
-    uses: Sequence[Use], sign: Callable[[Instruction], int]
+    uses: Sequence[Use], sign: Callable[[Instruction], int], is_noisy: Callable[[Use], bool]
 ) -> dict[Instruction, _Past | None]:
     pasts: dict[Instruction, _Past | None] = {}
     for use in uses:
         name, operands = use.primitive.name, use.operands
         behind = [pasts.get(x, _FRESH) for x in operands if not x.is_constant]
         quiet = [past for past in behind if past is not None]
-        if _is_noisy(use) or len(quiet) < len(behind):
+        if is_noisy(use) or len(quiet) < len(behind):
             pasts.setdefault(use.result, None)
             continue
         cancels = name == "subtract" or (name == "add" and min(map(sign, operands)) < 0)

@@ -5,6 +5,7 @@ the difference stays a rounding all the way to the outputs.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from onnx_assay.core.instructions import Instruction, Literal
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Approximate, Step, Summed
 from onnx_assay.proof.constants import MOVES
-from onnx_assay.proof.gains import magnified
+from onnx_assay.proof.gains import cancelled, magnified
 from onnx_assay.proof.passes import EVERYTHING, Keep
 from onnx_assay.proof.rewrites.patterns import certain, is_all
 
@@ -35,7 +36,7 @@ class Emitted(NamedTuple):
 _BOUNDED_DOMAIN = frozenset({"acos", "asin", "acosh", "atanh", "log1p", "probit"})
 # They multiply a relative error: by the operand's size, or by the number of factors.
 _AMPLIFIERS = frozenset({"sin", "cos", "tan", "reduce_product", "running_product"})
-_BLIND_TO_ZERO_SIGNS = frozenset({"absolute", "exp", "cosh", "cos", "acos", "log", "logistic"})
+_LEAVE_ZERO = frozenset({"exp", "cosh", "cos", "acos", "log", "logistic"})
 _MILD_EXPONENT = 8
 _PASS_ON = ("if", "block", "result", "sequence", "optional", "map")
 _DEEPEST = 24  # Steps that are followed back to tell a value's sign.
@@ -106,6 +107,8 @@ def _demanded(
             pending += [(operand, keep) for operand in item.operands]
         for use in flow.makers.get(item, ()):
             passed = _owed(use, keep)
+            if passed != keep:
+                pending += [(x, Keep.EXACT_BITS) for x in flow.zeros_behind(use)]
             if Keep.ZERO_SIGN in passed and _forgets_a_zeros_sign(use):
                 passed &= ~Keep.ZERO_SIGN
             pending += [(x, passed) for x in use.operands if x.dtype.is_float]
@@ -120,9 +123,15 @@ def _owed(use: Emitted, keep: Keep) -> Keep:
 def _forgets_a_zeros_sign(use: Emitted) -> bool:
     """Whether its result has the same bits for both zeros."""
     name = use.primitive.name
-    if name in ("add", "subtract"):
+    is_even = name == "absolute" or (name == "power" and is_all(use.operands[1], 2))
+    return is_even or _leaves_zero(use)
+
+
+def _leaves_zero(use: Emitted) -> bool:
+    """Whether it makes another number of a zero."""
+    if use.primitive.name in ("add", "subtract"):
         return any(data is not None and data.all() for data in map(certain, use.operands))
-    return name in _BLIND_TO_ZERO_SIGNS or (name == "power" and is_all(use.operands[1], 2))
+    return use.primitive.name in _LEAVE_ZERO
 
 
 def _hides_a_rounding(use: Emitted) -> bool:
@@ -148,7 +157,26 @@ class _Flow:
         self.makers: dict[Instruction, list[Emitted]] = {}
         for use in emitted:
             self.makers.setdefault(use.result, []).append(use)
+        self._emitted = emitted
         self._signs: dict[Instruction, int] = {}
+        self._searched: set[Instruction] = set()
+
+    @cached_property
+    def _cancelled(self) -> set[Instruction]:
+        return cancelled(self._emitted, self.sign, _hides_a_rounding)
+
+    def zeros_behind(self, noisy: Emitted) -> Iterator[Instruction]:
+        """Differences that reach it, each only once. No noise hides whether they are just 0."""
+        pending = [noisy]
+        while pending:
+            use = pending.pop()
+            for x in () if _leaves_zero(use) else use.operands:
+                if x.dtype.is_float and x not in self._searched:
+                    self._searched.add(x)
+                    if x in self._cancelled:
+                        yield x
+                    else:
+                        pending += self.makers.get(x, ())
 
     def demands(self, use: Emitted) -> Iterator[tuple[Instruction, Keep]]:
         """What one step needs of its operands, whatever becomes of its result."""

@@ -272,6 +272,9 @@ def coefficient(
             return None
         if ((earlier < 1 / PLAIN) & (earlier > 0) & (size > 1)).any() and not is_free:
             return None
+        is_hoisted = len(term.factors) > 1 and not is_free
+        if is_hoisted and ((np.abs(data) < 1 / HEADROOM) & (data != 0)).any():
+            return None  # Without its scales, the product may overflow that much earlier.
     if not data.any() or (len(parts) < 2 and all(part.radius is None for part in parts)):
         return Numbers(data)
     return Numbers(data, radius, settled=False)

@@ -288,7 +288,7 @@ def hoist_scales(y: Instruction) -> Tensor | None:
     if y.name == "multiply" and any(x.is_constant for x in y.operands):
         return None
     for index, x in enumerate(y.operands):
-        if x.scaled is not None and _moved_in_all(x) <= HEADROOM:
+        if x.scaled is not None and math.prod(map(_moved_in_all, y.operands)) <= HEADROOM:
             operands = [*y.operands]
             operands[index], scale = x.scaled
             factor = _factor(scale)
