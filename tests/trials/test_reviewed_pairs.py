@@ -354,3 +354,15 @@ def test_a_runtime_is_tried_past_a_long_stride():
         <int64[1] z = {0}, int64[1] end = {9999999999}, int64[1] step = {500}>"""
     (model,) = models(head, "y = Slice(x, z, end, z, step)")
     assert assay.check(model, [WrongStride()], diagnose=False).results[0].verdict == "differs"
+
+
+def test_a_size_that_is_too_large_to_try_ends_in_a_verdict():
+    head = '<ir_version: 10, opset_import: ["": 17]> g (float[N,3,H,W] x) => (float[] y)'
+    pair = (
+        f"{head} <float two = {{2}}> {{ {body} y = Floor(u) }}"
+        for body in (
+            "t = ReduceMin<axes = [3]>(x) u = Mul(t, two)",
+            "t = Mul(x, two) u = ReduceMin<axes = [3]>(t)",
+        )
+    )
+    assert assay.compare(*pair).results[0].verdict in ("same", "inconclusive")

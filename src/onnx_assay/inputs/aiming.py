@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from onnx_assay.core.dtypes import Data
+from onnx_assay.core.errors import LimitError
 from onnx_assay.core.limits import current_limits, limits
 from onnx_assay.inputs.lengths import crossing_sizes, may_follow_a_size
 from onnx_assay.inputs.moves import Bounds, Move, moves_across, moves_of_elements
@@ -339,7 +341,9 @@ class Aim:
     def _resized(self, sizes: Sizes) -> tuple[Inputs, Probe] | None:
         key = tuple(sizes.items())
         if key not in self._inputs:
-            with limits(tensor_bytes=min(current_limits().tensor_bytes, 8 * _LONG_ELEMENTS)):
+            self._inputs[key] = None
+            room = min(current_limits().tensor_bytes, 8 * _LONG_ELEMENTS)
+            with limits(tensor_bytes=room), suppress(LimitError):
                 self._inputs[key] = self._space.resized(sizes)
         return self._inputs[key]
 
