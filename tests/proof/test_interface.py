@@ -126,3 +126,19 @@ def test_a_dropped_shape_input_passes_only_if_it_was_idle(last, ok):
     before = model(graph % (", int64[2] s", f"t = Reshape(a, s) y = {last}"))
     given = {"a": [[1] * 6, [2] * 6], "s": [6, 2]}
     assert compare(before, model(graph % ("", "y = Reshape(a, k)")), given).ok == ok
+
+
+@pytest.mark.parametrize(("trips", "wrong"), [("two", False), ("n", True)])
+def test_a_loop_that_surely_runs_limits_the_sizes(trips, wrong):
+    graph = f"""(float[N] a, int64 n) => (float[%s] y) <int64 two = {{2}}, int64[1] s = {{4}}> {{
+        y = Loop({trips}, , a) <body = b (int64 i, bool go, float[?] v) => (bool on, float[?] u)
+            {{ on = Identity(go) u = Reshape(v, s) }}> }}"""
+    problems, _ = interface_difference(model(graph % "?"), model(graph % 4))
+    assert bool(problems) == wrong
+
+
+def test_two_axes_that_got_one_name_are_blamed_before_an_inner_value():
+    graph = "(float[N] a, float[%s] b) => (float[?] y) <float[N] t> { t = Neg(a) y = Add(t, b) }"
+    given = {"a": [1, 2], "b": [3]}
+    (result,) = compare(model(graph % "?"), model(graph % "N"), inputs=given).results
+    assert result.verdict == "differs" and "both named 'N'" in result.message

@@ -121,6 +121,15 @@ def test_a_loop_of_no_turns_may_know_only_some_of_them(sizes):
     assert result_of(loop, swapped, inputs).verdict == "differs"
 
 
+@pytest.mark.parametrize(("last", "verdict"), [(2, "same"), (0, "same"), (1, "differs")])
+def test_a_layer_with_no_steps_ends_in_its_initial_state_or_in_zero(last, verdict):
+    layer = """<ir_version: 10, opset_import: ["": 18]> g (float[S,1,1] x) => (float[1,1,1] y)
+        <float[1,1,1] w = {1}, float[1,1,1] h = {2}>
+        { all, y = RNN<hidden_size = 1>(x, w, w, "", "", h) }"""
+    empty = {"x": np.zeros((0, 1, 1), np.float32)}
+    assert result_of(layer, giving(last), empty).verdict == verdict
+
+
 def test_declaring_those_sizes_changes_nothing():
     assert compared(stacking("?"), stacking("2")).ok
     assert compared(stacking("?"), stacking("?", "Neg(x)")).verdict == "differs"

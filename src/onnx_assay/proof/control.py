@@ -8,7 +8,7 @@ from onnx_assay.core.instructions import Instruction, Region, Sizes, Untyped
 from onnx_assay.core.primitives import constant, stack
 from onnx_assay.core.reading import Branch, Iteration
 from onnx_assay.core.sizes import Size, Truth, Undecided, known, larger, negated, pick
-from onnx_assay.core.symbolic import symbols_in
+from onnx_assay.core.symbolic import Formula, symbols_in
 from onnx_assay.core.tensor import Maybe, Tensor, TensorList, Value
 from onnx_assay.core.tensor import Table as Map
 from onnx_assay.proof.table import Table
@@ -132,7 +132,7 @@ def _agree(a: Instruction, b: Instruction) -> bool:
     return typed and a.dtype is b.dtype and a.rank == b.rank
 
 
-def _visible(table: Table, size: Size) -> bool:
+def _visible(table: Table, size: Size | Formula) -> bool:
     """Whether the size has a meaning in the current region."""
     sources = (atom.source for atom in symbols_in([size]))
     return all(source is None or source.region in table.region.chain for source in sources)
@@ -173,6 +173,9 @@ def loop(
 
     rows = outputs[1 + len(initial) :]
     turns, runs = _turns(tracer, controls, region.arguments[1], outputs[0])
+    for fact in region.knowledge.facts if runs and table.in_original else ():
+        if _visible(table, fact):  # The first turn needs it, so the model does.
+            table.region.knowledge.assume(fact)
     stacks = [_stacked(table, turns, row) for row in rows]
     if rows and not runs:
         with table.inside((key, "empty")) as nothing:

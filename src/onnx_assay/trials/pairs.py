@@ -1,6 +1,6 @@
 """Judging a second plan against the first on one trial, with both run on the oracle."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -71,9 +71,20 @@ def _misdeclared(
         if graph not in graphs:
             graphs[graph] = declared_in(graph, outputs=outputs)
         if (declared := graphs[graph].get(name)) and not declared.holds(value, named):
-            message = f"{name!r} is declared as {declared} and is {value}, which runtimes rely on"
+            own = f"{name!r} is declared as {declared} and is {value}"
+            message = f"{next(_shared_names(plan, inputs), own)}, which runtimes rely on"
             return Outcome("differs", "shape", message, result_nodes=(graph.producers[name].node,))
     return None
+
+
+def _shared_names(plan: Plan, inputs: Mapping[str, object]) -> Iterator[str]:
+    """Where axes that differ have one name, the fault lies there and not in a later value."""
+    named = named_sizes(plan, inputs)
+    for value in plan.graph.input:
+        shape = getattr(inputs.get(value.name), "shape", ())
+        for dim, size in zip(value.type.tensor_type.shape.dim, shape, strict=False):
+            if (other := named.get(dim.dim_param, size)) != size:
+                yield f"inputs' axes of sizes {size} and {other} are both named {dim.dim_param!r}"
 
 
 def _hidden_by_rounding(oracle: Oracle, after: Plan, trial: Trial, found: Assessment) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+from onnx_assay.core.answers import Question
 from onnx_assay.core.primitives import (
     dot,
     equal,
@@ -13,11 +14,13 @@ from onnx_assay.core.primitives import (
     iota,
     move_axis,
     require,
+    second_answer,
     select,
     stack,
     unspecified,
     unsqueeze,
 )
+from onnx_assay.core.sizes import known
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.operators.forms import (
     Form,
@@ -41,6 +44,7 @@ from onnx_assay.operators.rules.gathering import bounded
 from onnx_assay.operators.rules.products import biased, swap_last
 
 _Activation: TypeAlias = Callable[[Tensor], Tensor]
+_NO_STEPS = Question("the last state of a layer with no steps", "it is the initial one", "it is 0")
 _Cell: TypeAlias = Callable[..., Sequence[Tensor]]
 """From the projected input of one step and the states, to the next states."""
 
@@ -143,6 +147,8 @@ def _one_pass(
 
     scanned = [iota(rows.shape[0]), rows]
     final, (y,) = scan_rows(step, states, [flip(x, 0) for x in scanned] if backwards else scanned)
+    if second_answer(_NO_STEPS, known(rows.shape[0] == 0)):
+        final = [full(state.shape, 0, state.dtype) for state in final]
     if lengths is not None:  # The text gives no last state to an empty sequence.
         final = [unspecified(state, unsqueeze(equal(lengths, 0), 1)) for state in final]
     return [flip(y, 0) if backwards else y, *final]
