@@ -131,6 +131,13 @@ def test_a_variation_is_tried_on_its_own_subject_alone():
     assert set(search(replace(order, meant_for={"-5": MENDED}))[0].verdicts) == {MENDED}
 
 
+def test_a_model_that_brings_one_subject_a_finding_is_tried_on_all(filed):
+    seed = filed.finding.result.seed
+    order = replace(ORDER, seeds=(seed,), subjects=(MENDED, FAULTY), meant_for={str(seed): FAULTY})
+    assert list(search(order)[0].verdicts) == [FAULTY, MENDED]
+    assert list(search(replace(order, known=(filed.finding.brief(),)))[0].verdicts) == [FAULTY]
+
+
 def test_a_transform_that_names_no_passes_is_known_by_what_it_removes():
     text = '<ir_version: 8, opset_import: ["" : 18]> g (float[2] x) => (float[2] y) { %s }'
     before = models.load(text % "a = Abs(x) b = Relu(a) y = Neg(b)")

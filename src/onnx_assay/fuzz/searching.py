@@ -113,11 +113,12 @@ def _try(order: Order, subjects: Mapping[str, Subject], attempt: Attempt, end: f
         return  # A tool may refuse what the checker refuses.
     attempt.theme, attempt.operators = generated.theme, generated.operators
     attempt.needs, attempt.nodes = generated.needs, generated.nodes
-    if (only := order.meant_for.get(str(attempt.seed), "")) in subjects:
-        subjects = {only: subjects[only]}
+    only = order.meant_for.get(str(attempt.seed), "")
     model = models.load(generated.model)
     examiner = Examiner(model, generated.trials, inside=False)
-    for spec, subject in subjects.items():
+    for spec, subject in sorted(subjects.items(), key=lambda item: item[0] != only):
+        if only in subjects and spec != only and not attempt.findings:
+            break  # After a finding the others try it too, since tools share code and ideas.
         if generated.needs & order.avoided.get(spec, set()) and attempt.seed % _RETRIES_AVOIDED:
             attempt.verdicts[spec] = "avoided"
             continue
