@@ -14,7 +14,7 @@ from onnx_assay.checks.gating.cache import links_of
 from onnx_assay.checks.report import EXPECTED, MAY_HIDE, THE_MODEL, Node, Report, Result
 from onnx_assay.checks.samples import samples_of
 from onnx_assay.checks.settings import Settings, supply_of
-from onnx_assay.core.errors import AssayError
+from onnx_assay.core.errors import AssayError, ModelError
 from onnx_assay.diagnosis.specimens import NoCut, Specimen
 from onnx_assay.models import all_nodes, node_label
 from onnx_assay.subjects.recorded import Recording
@@ -56,7 +56,10 @@ def _behind(
             )
             done += (f"{name} is off" for name in last.passes)
         elif (model := models.load(source)).proto.functions and holders:
-            source = models.standalone(model)
+            try:
+                source = models.standalone(model)
+            except ModelError:
+                return limited("the functions could not be inlined")
             done.append("the functions are inlined")
         else:
             # Layers repeat, so a defect that came back is cut out of all of them at once.
