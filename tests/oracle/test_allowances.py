@@ -59,6 +59,13 @@ def test_a_share_that_float16_cannot_hold_may_go_on_in_float32():
     assert not passes(unary("y = Softmax(x)", "float16"), {"x": [6.9, -12]}, [1, 1e-5])
 
 
+@pytest.mark.parametrize(("x", "y"), [([1e30, 1e30, 0], np.nan), ([1e-30, 1e-30, 1e35], 0)])
+def test_a_product_may_be_lost_only_if_some_order_of_its_factors_loses_it(x, y):
+    model = unary("y = ReduceProd(x)")
+    assert passes(model, {"x": x}, [y])
+    assert not passes(model, {"x": np.sqrt(x)}, [y])
+
+
 def test_a_tie_behind_a_rounded_offset_may_tip_and_other_pixels_may_not():
     resize = 'y = Resize<coordinate_transformation_mode = "half_pixel_symmetric", '
     model = unary(resize + 'nearest_mode = "floor">(x, "", s)', constants="float[1] s = {1.5}")

@@ -128,6 +128,15 @@ def test_a_dropped_shape_input_passes_only_if_it_was_idle(last, ok):
     assert compare(before, model(graph % ("", "y = Reshape(a, k)")), given).ok == ok
 
 
+@pytest.mark.parametrize(("other", "ok"), [(3, True), (-1, False)])
+def test_so_does_one_from_which_the_sizes_are_computed(other, ok):
+    graph = "(float[4,3] a%s) => (float[?,?] y) <int64[2] k = {4, 3}, int64[1] n = {%s}> { %s }"
+    body = "m = Gather(k, i) s = Concat<axis = 0>(m, n) y = Reshape(a, s)"
+    before = model(graph % (", int64[1] i", other, body))
+    given = {"i": [0]} if ok else None
+    assert compare(before, model(graph % ("", other, "y = Reshape(a, k)")), given).ok == ok
+
+
 @pytest.mark.parametrize(("trips", "wrong"), [("two", False), ("n", True)])
 def test_a_loop_that_surely_runs_limits_the_sizes(trips, wrong):
     graph = f"""(float[N] a, int64 n) => (float[%s] y) <int64 two = {{2}}, int64[1] s = {{4}}> {{

@@ -366,3 +366,14 @@ def test_a_size_that_is_too_large_to_try_ends_in_a_verdict():
         )
     )
     assert assay.compare(*pair).results[0].verdict in ("same", "inconclusive")
+
+
+@pytest.mark.parametrize("batch", [2, 3, 4])
+def test_samples_for_one_input_leave_the_batch_of_another(batch):
+    text = f"""<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 2]>
+        g (float[1,3] x, float[{batch},5] other) => (float[1,1] y, float[{batch},5] z) {{
+        y = ai.onnx.ml.SVMRegressor<coefficients = [3.25, -1.5], kernel_params = [0.125, 0.0, 3.0],
+            kernel_type = "RBF", n_supports = 2, rho = [0.0],
+            support_vectors = [1.0, 3.0, -2.75, 1.75, 3.0, 0.75]>(x)
+        z = Neg(other) }}"""
+    assert assay.check(text, "ort", diagnose=False).results[0].verdict == "same"

@@ -23,6 +23,8 @@ def open_elements(
     # Sizes wrap alike everywhere, and there are too many of them to look at each.
     if primitive.overflows and y.dtype.is_integer and not y.settled and y.data.size:
         masks.append(_overflowed(primitive, arrays, parameters, y))
+    if primitive.name == "reduce_product" and y.dtype.is_float:
+        masks.append(_lost_on_the_way(arrays[0], parameters["axes"], y))
     if primitive.silent_on_nan:
         masks.append(_from_nan(primitive, arrays, parameters, y))
     masks = [mask for mask in masks if mask is not False and np.any(mask)]
@@ -41,6 +43,18 @@ def _overflowed(
     wide = [x.astype(np.float64) if x.dtype == y.data.dtype else x for x in arrays]
     distance = np.abs(primitive.compute(*wide, **parameters) - y.data)
     return np.asarray(~(distance < 2.0 ** (y.dtype.bits - 1)))
+
+
+def _lost_on_the_way(x: Data, axes: tuple[int, ...], y: Array) -> Data:
+    """Whether a product leaves its type's range in some orders of its factors, and not in all."""
+    size, result = np.abs(x, dtype=np.float64), np.abs(y.data)
+    with np.errstate(all="ignore"):
+        most = np.prod(size, axes, keepdims=True, where=np.isfinite(size) & (size > 1))
+        least = np.prod(size, axes, keepdims=True, where=(size > 0) & (size < 1))
+    overflows, underflows = most > y.dtype.highest, least < y.dtype.underflow
+    return np.asarray(
+        overflows & (result <= y.dtype.highest) | underflows & (result >= y.dtype.underflow)
+    )
 
 
 def _from_nan(

@@ -36,7 +36,9 @@ def rule_rows(
                 rows = rows[:: -(-rows.size // _MOST_ELEMENTS) or 1]
                 cone = plan.leading_to([threshold.step])
                 start = _repeated(inputs, operand.shape[:1], len(rows))
-                if len(rows) and (variants := _reaching(cone, start, bounds, threshold, rows)):
+                batched = [name for name, x in start.items() if x is not inputs[name]]
+                variants = len(rows) and _reaching(cone, start, batched, bounds, threshold, rows)
+                if variants:
                     joined = {
                         name: np.concatenate([x[name] for x in variants]) for name in variants[0]
                     }
@@ -88,10 +90,9 @@ def _repeated(inputs: Inputs, batch: tuple[int, ...], count: int) -> dict[str, A
 
 
 def _reaching(
-    plan: Plan, inputs: Inputs, bounds: Bounds, threshold: Threshold, rows: Data
+    plan: Plan, inputs: Inputs, batched: list[str], bounds: Bounds, threshold: Threshold, rows: Data
 ) -> list[dict[str, Data]]:
     """Each input is solved for on its own, where each of its elements decides one of the rows'."""
-    batched = [name for name, x in inputs.items() if np.shape(x)[:1] == rows.shape[:1]]
     variants = [{name: inputs[name] for name in batched} for _ in range(3)]
     solved = False
     for name in (name for name in batched if name in bounds):

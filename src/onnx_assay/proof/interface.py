@@ -188,12 +188,10 @@ def _only_reshapes(graph: onnx.GraphProto, source: str) -> bool:
     carriers, uses = {source}, 0
     for node in graph.node:
         places = [place for place, name in enumerate(node.input) if name in carriers]
-        if node.op_type in ("Unsqueeze", "Cast", "Concat", "Identity") and len(places) == 1:
-            carriers.update(node.output)
-        elif node.op_type == "Reshape" and places == [1]:
+        if node.op_type == "Reshape" and places == [1]:
             uses += 1
         elif places or not carriers.isdisjoint(captured_names(node)):
-            return False
+            carriers.update(node.output)
     return uses > 0 and carriers.isdisjoint(output.name for output in graph.output)
 
 
