@@ -43,7 +43,6 @@ EXAMPLES = {
     ],
     "drop-zero-shifts": ["y = Add(x, zero)", "y = Sub(x, zero)"],
     "subtract-to-add": ["y = Sub(x, row)"],
-    "invert-powers-of-two": ["y = Div(x, two)", "t = Neg(two) u = Div(one, t) y = Div(x, u)"],
     "cancel-negations": ["t = Neg(x) y = Neg(t)"],
     "decide-selections": ["y = Where(yes, row, x)", "c = Less(x, z) d = Not(c) y = Where(d, x, z)"],
     "merge-bounds": ["t = Max(x, row) y = Max(t, a)", "t = Min(x, row) y = Min(t, column)"],
@@ -104,12 +103,6 @@ REFUSALS = {
     "merge-pads": ["t = Pad(x, pads, a) y = Conv(t, w)", "t = Pad(x, pads, a) y = Pad(t, pads, b)"],
     "takes-to-slices": ["i = Concat<axis=0>(all, i0) y = Gather<axis=2>(x, i)"],
     "cancel-negations": ["t = Neg(n) u = Neg(t) y = Cast<to=1>(u)"],
-    "invert-powers-of-two": [
-        "t = Add(one, two) y = Div(x, t)",
-        "y = Div(two, x)",
-        "t = Constant<value_float=1.4e-45>() y = Div(x, t)",
-        "k = Cast<to=6>(i2) t = Div(n, k) y = Cast<to=1>(t)",
-    ],
     "order-bounds": ["t = Min(x, zero) y = Max(t, two)"],
     "merge-conversions": ["t = Cast<to=3>(n) u = Cast<to=6>(t) v = Neg(u) y = Cast<to=1>(v)"],
     "sink-reshapes": [

@@ -9,6 +9,7 @@ from onnx_assay.proof import prove
 
 PAIRS = sorted(Path(__file__).with_name("written_blind").iterdir())
 UNPROVED = {
+    "control-while-condition": "a rounding moves inside a loop",
     "logic-ring-position": "a remainder of a remainder, of either sign",
 }
 

@@ -1,10 +1,8 @@
 """Exact rewrites of the primitives that work on each element alone."""
 
-import math
-
 from onnx_assay.core.dtypes import BOOL
 from onnx_assay.core.instructions import Instruction
-from onnx_assay.core.primitives import broadcast_to, constant, convert, maximum, minimum, select
+from onnx_assay.core.primitives import broadcast_to, convert, maximum, minimum, select
 from onnx_assay.core.primitives.conversion import holds_every
 from onnx_assay.core.tensor import Tensor
 from onnx_assay.proof.passes import EXACT, Keep, rewrite
@@ -12,7 +10,6 @@ from onnx_assay.proof.rewrites.patterns import again, certain, is_all
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum", "equal", "bit_and", "bit_or", "bit_xor")
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "bit_or": 0, "bit_xor": 0}
-_LARGEST_EXPONENT = 64
 
 
 @rewrite(EXACT, *_COMMUTATIVE)
@@ -49,17 +46,6 @@ def subtract_to_add(y: Instruction) -> Tensor | None:
     """x − c = x + (−c), for a float constant."""
     x, other = y.operands
     return x + -other if other.is_constant and not x.is_constant and y.dtype.is_float else None
-
-
-@rewrite(EXACT, "divide", after=["constant"])
-def invert_powers_of_two(y: Instruction) -> Tensor | None:
-    """x / 2ᵏ = x · 2⁻ᵏ, for one float constant, if both powers are normal numbers of the type."""
-    x, divisor = y.operands[0], certain(y.operands[1])
-    if not y.dtype.is_float or y.dtype.bits < 32 or divisor is None or divisor.size != 1:
-        return None
-    fraction, exponent = math.frexp(divisor.item())
-    is_exact = abs(fraction) == 0.5 and abs(exponent) <= _LARGEST_EXPONENT
-    return x * constant(1 / divisor, y.dtype) if is_exact else None
 
 
 @rewrite(EXACT, "negate", "bit_not")
