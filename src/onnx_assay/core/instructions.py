@@ -9,7 +9,7 @@ import numpy as np
 from onnx_assay.core.dtypes import Data, DType
 from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.sizes import Shape, Undecided
-from onnx_assay.core.symbolic import Knowledge, symbols_in
+from onnx_assay.core.symbolic import Formula, Knowledge, symbols_in
 from onnx_assay.core.tensor import Tensor
 
 _NO_PARAMETERS: Mapping[str, Any] = {}
@@ -31,6 +31,8 @@ class Region:
     alike: dict[Any, list["Instruction"]] = field(default_factory=dict)
     """The original's instructions, by everything but the values of their constants."""
     inner: dict[Any, "Region"] = field(default_factory=dict)
+    needed_by_loops: list[Formula] = field(default_factory=list)
+    """What the bodies that surely run need of the region's sizes."""
 
     def __post_init__(self) -> None:
         self.chain: tuple[Region, ...] = (self, *(self.parent.chain if self.parent else ()))

@@ -173,9 +173,8 @@ def loop(
 
     rows = outputs[1 + len(initial) :]
     turns, runs = _turns(tracer, controls, region.arguments[1], outputs[0])
-    for fact in region.knowledge.facts if runs and table.in_original else ():
-        if _visible(table, fact):  # The first turn needs it, so the model does.
-            table.region.knowledge.assume(fact)
+    facts = (*region.knowledge.facts, *region.needed_by_loops) if runs else ()
+    table.region.needed_by_loops += (fact for fact in facts if _visible(table, fact))
     stacks = [_stacked(table, turns, row) for row in rows]
     if rows and not runs:
         with table.inside((key, "empty")) as nothing:

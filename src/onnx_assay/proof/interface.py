@@ -27,8 +27,7 @@ def interface_difference(before: Model, after: Model) -> tuple[list[str], list[s
             program = lower(model)
             names = (value.name for value in model.proto.graph.output)
             outputs = dict(zip(names, program.outputs, strict=True))
-            knowledge = program.region.knowledge
-            return wrongly_fixed(before, after, knowledge, _inputs_of(program), outputs)
+            return wrongly_fixed(before, after, _knowledge(program), _inputs_of(program), outputs)
 
         with suppress(LimitError):
             # The original may accept only those inputs for which the new size is right.
@@ -148,7 +147,7 @@ class _Original:
         """A product with weights, for one, leaves a dynamic axis only one size."""
         if self._program is None or isinstance(item := _inputs_of(self._program)[name], Untyped):
             return True
-        knowledge = self._program.region.knowledge
+        knowledge = _knowledge(self._program)
         holds = knowledge.simplified(item.shape[axis]) == size
         # Nor does it accept a size at which its outputs would not be as it declares them.
         for value, y in zip(self._model.proto.graph.output, self._program.outputs, strict=True):
@@ -159,6 +158,13 @@ class _Original:
         if isinstance(holds, Formula) and knowledge.truth(holds) is None:
             return bool(suggested_sizes(knowledge, _inputs_of(self._program), [holds]))
         return not knowledge.truth(holds)
+
+
+def _knowledge(program: Program) -> Knowledge:
+    """All that is known of the sizes which it accepts."""
+    for fact in program.region.needed_by_loops:
+        program.region.knowledge.assume(fact)
+    return program.region.knowledge
 
 
 def _inputs_of(program: Program) -> dict[str, Instruction]:
