@@ -111,6 +111,14 @@ def test_nor_does_one_in_the_same_function(put):
     assert "may hide" not in plain_text(report)
 
 
+def test_a_defect_that_repeats_takes_no_branch_with_it(put):
+    put("m/one", "abs")
+    branches = """then_branch = p () => (float[5,3] r) { k = Exp(v) l = Abs(k) r = Floor(l) },
+        else_branch = q () => (float[5,3] e) { e = Neg(v) }"""
+    report = found_in(f"a = Abs(x) s = Sin(a) b = Abs(s) v = Sin(b) t = If(c) <{branches}>")
+    assert "Floor" in {node.op_type for x in report.results for node in x.nodes}
+
+
 def test_it_says_where_it_could_not_look(put):
     put("m/one", "abs")
     branches = f"""then_branch = p () => (float[5,3] r) {{ {BOTH} }},

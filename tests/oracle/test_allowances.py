@@ -66,6 +66,12 @@ def test_a_product_may_be_lost_only_if_some_order_of_its_factors_loses_it(x, y):
     assert not passes(model, {"x": np.sqrt(x)}, [y])
 
 
+def test_a_long_product_of_ordinary_factors_is_still_judged():
+    x = np.float32([1.25, 0.802] * 500)
+    assert passes(unary("y = ReduceProd(x)"), {"x": x}, [x.prod()])
+    assert not passes(unary("y = ReduceProd(x)"), {"x": x}, [x.prod() * 1.01])
+
+
 def test_a_tie_behind_a_rounded_offset_may_tip_and_other_pixels_may_not():
     resize = 'y = Resize<coordinate_transformation_mode = "half_pixel_symmetric", '
     model = unary(resize + 'nearest_mode = "floor">(x, "", s)', constants="float[1] s = {1.5}")

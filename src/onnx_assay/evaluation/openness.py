@@ -11,6 +11,8 @@ from onnx_assay.core.primitive import Primitive
 from onnx_assay.core.rounding import Summed
 from onnx_assay.core.tensor import Array
 
+_VECTOR_WIDTHS = (1, 4, 8, 16)
+
 
 def open_elements(
     primitive: Primitive, operands: Sequence[Array], parameters: Mapping[str, Any], y: Array
@@ -45,16 +47,22 @@ def _overflowed(
     return np.asarray(~(distance < 2.0 ** (y.dtype.bits - 1)))
 
 
-def _lost_on_the_way(x: Data, axes: tuple[int, ...], y: Array) -> Data:
-    """Whether a product leaves its type's range in some orders of its factors, and not in all."""
-    size, result = np.abs(x, dtype=np.float64), np.abs(y.data)
-    with np.errstate(all="ignore"):
-        most = np.prod(size, axes, keepdims=True, where=np.isfinite(size) & (size > 1))
-        least = np.prod(size, axes, keepdims=True, where=(size > 0) & (size < 1))
-    overflows, underflows = most > y.dtype.highest, least < y.dtype.underflow
-    return np.asarray(
-        overflows & (result <= y.dtype.highest) | underflows & (result >= y.dtype.underflow)
-    )
+def _lost_on_the_way(x: Data, axes: tuple[int, ...], y: Array) -> Data | bool:
+    """Whether a product in range has a run of factors, side by side or in a lane, that is not."""
+    if not x.size:
+        return False
+    rows = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(y.data.size, -1)
+    size = np.abs(rows, dtype=np.float64)
+    logs = np.log(size, where=np.isfinite(size) & (size > 0), out=np.zeros(size.shape))
+    most = least = np.zeros(len(logs))
+    for lanes in _VECTOR_WIDTHS:
+        padded = np.pad(logs, [(0, 0), (lanes, -logs.shape[1] % lanes)])
+        sums = padded.reshape(len(logs), -1, lanes).cumsum(axis=1)
+        most = np.maximum(most, (sums - np.minimum.accumulate(sums, 1)).max((1, 2)))
+        least = np.minimum(least, (sums - np.maximum.accumulate(sums, 1)).min((1, 2)))
+    result, low, high = np.abs(y.data).ravel(), y.dtype.underflow, y.dtype.highest
+    is_lost = (most > np.log(high)) & (result <= high) | (least < np.log(low)) & (result >= low)
+    return np.asarray(is_lost).reshape(y.data.shape)
 
 
 def _from_nan(

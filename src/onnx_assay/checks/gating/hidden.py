@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
 
-from onnx import GraphProto, NodeProto
+from onnx import NodeProto
 
 from onnx_assay import models
 from onnx_assay.checks.checking import check
@@ -16,7 +16,7 @@ from onnx_assay.checks.samples import samples_of
 from onnx_assay.checks.settings import Settings, supply_of
 from onnx_assay.core.errors import AssayError, ModelError
 from onnx_assay.diagnosis.specimens import NoCut, Specimen
-from onnx_assay.models import all_nodes, node_label
+from onnx_assay.models import node_label
 from onnx_assay.subjects.recorded import Recording
 
 _MOST_LOOKS = 6
@@ -108,8 +108,6 @@ def _cut(
 
 def _holds(node: NodeProto, guilty: Node, everywhere: bool) -> bool:
     """Whether a node of the main graph is the guilty one, or has it inside."""
-    if everywhere and guilty.op_type in {x.op_type for x in all_nodes(GraphProto(node=[node]))}:
-        return True
     if guilty.within:
         return guilty.within[0] == node_label(node)
-    return guilty.outputs == tuple(node.output)
+    return guilty.outputs == tuple(node.output) or (everywhere and guilty.op_type == node.op_type)
