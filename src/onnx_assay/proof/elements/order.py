@@ -47,11 +47,11 @@ class Order:
 
     def relation(self, a: Element, b: Element) -> str:
         """One of `<`, `=`, `>` and UNORDERED. Raises Split."""
-        if (found := self._by_limits(self._point(a), self._point(b))) is not None:
-            return found
-        if self.is_nan(a) or self.is_nan(b):
-            return UNORDERED
         left, right = self._point(a), self._point(b)
+        if (found := self._by_limits(left, right)) is not None:
+            return found
+        if self._is_nan(left) or self._is_nan(right):
+            return UNORDERED
         answers = self._cases.current.answers
         if (left, right) not in answers:
             facts = [Ordered(left, relation, right) for relation in "<>="]
@@ -73,7 +73,9 @@ class Order:
         return "<" if a[1] < b[0] else ">" if a[0] > b[1] else "=" if is_equal else None
 
     def is_nan(self, e: Element) -> bool:
-        point = self._point(e)
+        return self._is_nan(self._point(e))
+
+    def _is_nan(self, point: Point) -> bool:
         if isinstance(point, float):
             return math.isnan(point)
         for fact in self._cases.current.others:
